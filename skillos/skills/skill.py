@@ -1,0 +1,122 @@
+"""One skill, and its text as an Agent Skills `SKILL.md`."""
+
+import json
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import yaml
+
+from skillos import yamls
+from skillos.errors import InputError
+
+MAX_NAME_CHARS = 64
+MAX_DESCRIPTION_CHARS = 1024
+MAX_SKILL_CHARS = 1_000_000
+
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+_BARE_VALUE = re.compile(r"""^(name|description):[ \t]+([^\s"'|>].*(?:\n[ \t]+\S.*)*)""", re.M | re.I)
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    body: str
+    extra: str = ""
+    """The other keys of the front matter, kept as YAML so that no value changes its type."""
+
+    @classmethod
+    def parse(cls, text: str, name: str = "") -> "Skill":
+        """Read a `SKILL.md`. `name` serves when the front matter gives none."""
+        if len(text) > MAX_SKILL_CHARS:
+            raise InputError(f"a skill may hold {MAX_SKILL_CHARS:,} characters at most")
+        parts = _FRONT_MATTER.match(re.sub(r"\r\n?", "\n", text).lstrip("\ufeff \t\n"))
+        if not parts:
+            raise InputError("a skill must open with YAML front matter between two '---' lines")
+        fields, extra = _front_matter(parts[1])
+        skill = cls(
+            slug(fields.get("name", "")) or slug(name), fields.get("description", ""), parts[2].strip(), extra
+        )
+        for part in ("name", "description", "body"):
+            if not getattr(skill, part):
+                raise InputError(f"the skill has no {part}")
+        return skill
+
+    @classmethod
+    def create(cls, name: str, description: str, body: str) -> "Skill":
+        """A new skill that conforms to the Agent Skills format, or an `InputError` that says why not."""
+        skill = cls.parse(cls(portable_name(name), " ".join(description.split()), body).text)
+        if len(skill.description) > MAX_DESCRIPTION_CHARS:
+            raise InputError(f"a description may hold {MAX_DESCRIPTION_CHARS:,} characters at most")
+        return skill
+
+    @cached_property
+    def text(self) -> str:
+        """The whole `SKILL.md`."""
+        front = f"name: {_scalar(self.name)}\ndescription: {_scalar(self.description)}\n{self.extra}"
+        return f"---\n{front}---\n{self.body}\n"
+
+    @property
+    def prompt_text(self) -> str:
+        """What a model is shown: the file without keys that are meant for other tools."""
+        return (replace(self, extra="") if self.extra else self).text.rstrip()
+
+    @property
+    def locked(self) -> bool:
+        """Whether the front matter has `metadata: {locked: "true"}`, which bars the curator's edits."""
+        metadata = (yaml.load(self.extra, yaml.BaseLoader) or {}).get("metadata")
+        return isinstance(metadata, dict) and str(metadata.get("locked")).lower() == "true"
+
+
+def slug(name: str) -> str:
+    """Lower-case letters and digits with single inner hyphens, so never a path."""
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).lower())
+    return "-".join(words)[:MAX_NAME_CHARS].rstrip("-")
+
+
+def portable_name(name: str) -> str:
+    """The slug of a new skill's name, in ASCII because some agents accept nothing else."""
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    result = slug(unaccented.casefold())
+    if not result or not result.isascii():
+        raise InputError("a name must be written in Latin letters or digits")
+    return result
+
+
+def _front_matter(text: str) -> tuple[dict[str, str], str]:
+    """The name and description as they were typed (`016` stays `016`), and the other keys as YAML."""
+    root = _compose(text)
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError("the front matter must be a list of 'key: value' lines")
+    fields, others = {}, []
+    for key, value in root.value:
+        field = key.value.lower() if isinstance(key, yaml.ScalarNode) else None
+        if field not in ("name", "description"):
+            others.append((key, value))
+        elif field in fields or not isinstance(value, yaml.ScalarNode):
+            raise InputError(f"the front matter must give '{field}' once, as text")
+        else:
+            fields[field] = " ".join(value.value.split())
+    rest = yaml.MappingNode("tag:yaml.org,2002:map", others, flow_style=False)
+    return fields, yaml.serialize(rest, allow_unicode=True).removesuffix("...\n") if others else ""
+
+
+def _compose(text: str) -> yaml.Node | None:
+    # People and models write `description: Use when: ...`, which is valid YAML only once quoted.
+    quoted = _BARE_VALUE.sub(lambda line: f"{line[1]}: {json.dumps(line[2], ensure_ascii=False)}", text)
+    for attempt in (text, quoted):
+        try:
+            yamls.check_size(attempt)
+            return yaml.compose(attempt, yamls.Loader)
+        except (yaml.YAMLError, UnicodeError) as error:
+            problem = " ".join(str(error).split())
+    raise InputError(f"the front matter is not valid YAML: {problem}")
+
+
+def _scalar(value: str) -> str:
+    # Some readers end the front matter at the first `---`, even inside a value.
+    style = '"' if "---" in value else None
+    line = yaml.safe_dump(value, allow_unicode=True, width=MAX_SKILL_CHARS, default_style=style)
+    return line.removesuffix("...\n").rstrip("\n").replace("---", r"-\x2d-")

@@ -1,0 +1,99 @@
+"""Skills on disk, in folders that also hold other people's files."""
+
+import contextlib
+import glob
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from skillos.errors import InputError
+from skillos.files import read_text, write_text
+from skillos.skills.skill import MAX_SKILL_CHARS, Skill, slug
+
+_SKILL_FILE = "[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"
+
+
+def skill_files(root: Path) -> list[Path]:
+    if not root.is_dir():
+        raise InputError(f"there is no folder {root}")
+    # Unlike Path.glob, this follows the symbolic links with which people share skills among agents.
+    found = glob.glob(f"**/{_SKILL_FILE}", root_dir=root, recursive=True, include_hidden=True)  # noqa: PTH207
+    return [root / name for name in sorted(found)]
+
+
+def read_skill(file: Path) -> Skill:
+    if file.exists() and file.stat().st_size > 4 * MAX_SKILL_CHARS:
+        raise InputError(f"{file}: a skill may hold {MAX_SKILL_CHARS:,} characters at most")
+    text = read_text(file)
+    try:
+        return Skill.parse(text, file.parent.name)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+class Store:
+    """Remembers which files a repository has read or written, so that saving touches no others."""
+
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self.reserved: set[str] = set()
+        """Folders of broken or differently named skills, which a new skill must not overwrite."""
+        self._seen: dict[Path, Skill] = {}
+        self._homes: dict[str, Path] = {}
+
+    def load(self, root: Path) -> list[Skill]:
+        for file in skill_files(root.resolve()):
+            try:
+                self._admit(file, read_skill(file))
+            except InputError as error:
+                self.problems.append(str(error))
+            if file not in self._seen or self._seen[file].name != file.parent.name:
+                self.reserved.add(slug(file.parent.name))
+        return list(self._seen.values())
+
+    def follow(self, old_name: str, new_name: str | None) -> None:
+        """Note a rename, so that the files beside the skill go with it, or a deletion."""
+        if (home := self._homes.pop(old_name, None)) and new_name:
+            self._homes[new_name] = home
+
+    def save(self, root: Path, skills: Collection[Skill]) -> None:
+        root = root.resolve()
+        root.mkdir(parents=True, exist_ok=True)
+        ours = {skill.name: file for file, skill in self._seen.items() if file.is_relative_to(root)}
+        files = {skill.name: ours.get(skill.name) or root / skill.name / "SKILL.md" for skill in skills}
+        for skill in skills:
+            file, home = files[skill.name], self._homes.get(skill.name)
+            if home and home != file:
+                self._bring_companions(home, file, move=home.parent.is_relative_to(root))
+            if self._seen.get(file) != skill or not file.exists():
+                write_text(file, skill.text)
+            self._seen[file], self._homes[skill.name] = skill, file
+        for file in set(ours.values()) - set(files.values()):
+            self._remove(file, root)
+
+    def _admit(self, file: Path, skill: Skill) -> None:
+        if skill.name in self._homes:
+            raise InputError(f"{file}: the name '{skill.name}' is already used by {self._homes[skill.name]}")
+        self._seen[file], self._homes[skill.name] = skill, file
+
+    def _bring_companions(self, old: Path, new: Path, move: bool) -> None:
+        """Take along the scripts and notes beside a skill, but not other skills."""
+        for path in list(old.parent.glob("*")):
+            target = new.parent / path.name
+            holds_skill = path.match(_SKILL_FILE) or (path.is_dir() and skill_files(path))
+            if holds_skill or target.exists() or new.is_relative_to(path):
+                continue
+            new.parent.mkdir(exist_ok=True)
+            if move:
+                path.rename(target)
+            elif path.is_dir():
+                shutil.copytree(path, target, symlinks=True)
+            else:
+                shutil.copy2(path, target, follow_symlinks=False)
+
+    def _remove(self, file: Path, root: Path) -> None:
+        del self._seen[file]
+        file.unlink(missing_ok=True)
+        if file.parent != root:
+            with contextlib.suppress(OSError):  # the folder stays if anything else is in it
+                file.parent.rmdir()
