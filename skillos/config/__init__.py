@@ -1,0 +1,79 @@
+"""Every setting, as typed and checked plain data from which any process can rebuild a run."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from skillos.config.base import Settings
+from skillos.config.evaluate import Eval
+from skillos.config.grouping import Grouping
+from skillos.config.roles import (
+    ContentJudgeRole,
+    CuratorRole,
+    EmbedderRole,
+    ExecutorRole,
+    JudgeRole,
+    Role,
+    Source,
+)
+from skillos.config.train import Rewards, Train
+from skillos.errors import InputError
+
+
+class Run(Settings):
+    dir: Path | None = None
+    """The run folder. Default: under `runs/`, named from the config, so that the same command resumes."""
+    wandb: str | None = None
+    """A Weights & Biases project to log to."""
+    retries: NonNegativeInt = 2
+    """Further tries of a task that meets a fault, before it is recorded as missing."""
+    max_missing: Annotated[float, Field(ge=0, le=1)] = 0.1
+    """The share of missing tasks past which the run stops."""
+
+
+class Retrieval(Settings):
+    k: NonNegativeInt = 5
+    """Skills per task."""
+
+
+class Config(Settings):
+    recipe: str | None = None
+    """A shipped recipe's name, or a YAML file."""
+    backend: Literal["torch", "verl"] = "torch"
+    """What trains the curator."""
+    seed: int = 0
+    """Every random choice derives from it."""
+    run: Run = Run()
+    env: dict[str, Any] = Field(default_factory=lambda: {"name": "routing"})
+    """The environment's `name` or `_target_`, and its own keys."""
+    methods: list[str] = Field(default_factory=lambda: ["skillos"])
+    """The methods to evaluate."""
+    method: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Each method's own keys, by its name."""
+    retrieval: Retrieval = Retrieval()
+
+    executor: ExecutorRole = ExecutorRole()
+    curator: CuratorRole = CuratorRole()
+    judge: JudgeRole = JudgeRole()
+    content_judge: ContentJudgeRole = ContentJudgeRole()
+    annotator: Role = Role()
+    builder: Role = Role()
+    embedder: EmbedderRole = EmbedderRole()
+
+    rewards: Rewards = Rewards()
+    grouping: Grouping = Grouping()
+    train: Train = Train()
+    eval: Eval = Eval()
+
+    def role(self, name: str) -> Role:
+        """A role's settings, with the executor's model if it has none of its own."""
+        role: Role = getattr(self, name)
+        if role.model or role.custom:
+            return role
+        if role.base_url or not (self.executor.model or self.executor.custom):
+            raise InputError(f"{name}.model is not set")
+        own = role.model_dump(exclude_defaults=True)
+        return role.model_copy(
+            update={k: getattr(self.executor, k) for k in Source.model_fields if k not in own}
+        )

@@ -1,0 +1,54 @@
+"""What every config section has in common, and how its errors read."""
+
+from collections.abc import Mapping
+from typing import Any, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from skillos.errors import InputError, unknown
+
+
+class Settings(BaseModel):
+    """Frozen, checked, plain data. A field's docstring is its line in the config reference."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        protected_namespaces=(),
+    )
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> Self:
+        """Like `model_validate`, but the first mistake comes as one line that names its key."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as failure:
+            error = failure.errors()[0]
+        key = ".".join(map(str, error["loc"]))
+        if error["type"] == "extra_forbidden":
+            value = error["input"]
+            raise unknown(
+                "key",
+                f"{key}.{next(iter(value))}" if value and isinstance(value, dict) else key,
+                cls.dotted_keys(),
+            )
+        if error["type"] == "value_error":
+            raise InputError(f"{key}: {error['ctx']['error']}".removeprefix(": "))
+        raise InputError(f"{key}={error['input']}: {error['msg']}")
+
+    def plain(self) -> dict[str, Any]:
+        """JSON data from which `parse` rebuilds these settings."""
+        return self.model_dump(mode="json", by_alias=True)
+
+    @classmethod
+    def dotted_keys(cls) -> list[str]:
+        keys = []
+        for name, field in cls.model_fields.items():
+            keys.append(name := field.alias or name)
+            for kind in (field.annotation, *get_args(field.annotation)):
+                if isinstance(kind, type) and issubclass(kind, Settings):
+                    keys += [f"{name}.{key}" for key in kind.dotted_keys()]
+        return keys

@@ -1,0 +1,100 @@
+"""Settings of the models, one section per role."""
+
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from skillos.config.base import Settings
+
+
+class Source(Settings):
+    """Where a model is. A role with no `model` takes these keys from the executor."""
+
+    model: str | None = None
+    """A hub id, a folder, the name that a server knows, or `tiny` for a small random model."""
+    base_url: str | list[str] | None = None
+    """An OpenAI-compatible server, or several replicas. Without it the model runs in this process."""
+    api_key_env: str = "OPENAI_API_KEY"
+    """The environment variable that holds the server's key."""
+    concurrency: PositiveInt = 64
+    """Requests in flight per replica, or the largest batch in this process."""
+    retries: NonNegativeInt = 5
+    """Further tries of a request that a server fails."""
+    timeout: PositiveFloat = 1800
+    """Seconds to wait for one reply from a server."""
+    device: str = "auto"
+    """In this process: `cpu`, `cuda`, `cuda:1`, or `auto` for a GPU if there is one."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """In this process: `auto` is bfloat16 where the hardware is fast at it."""
+    custom: dict[str, Any] | None = None
+    """Your own `Model`: its `_target_` and keywords."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_addresses(cls, value: str | list[str] | None) -> str | list[str] | None:
+        for url in map(urlsplit, [value] if isinstance(value, str) else value or []):
+            if url.scheme not in ("http", "https") or not url.hostname:
+                raise ValueError("expected an address such as http://127.0.0.1:8000/v1")
+            if url.username or url.password or url.query:
+                raise ValueError("put the key in the variable named by api_key_env, not in the address")
+        return value
+
+
+class Role(Source):
+    adapter: str | None = None
+    """In this process: a folder with a LoRA adapter for `model`."""
+    temperature: NonNegativeFloat = 0.0
+    """0 takes the likeliest token."""
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """1 keeps every token."""
+    top_k: NonNegativeInt = 0
+    """0 keeps every token."""
+    thinking: bool = False
+    """Let a model that can think do so before it answers."""
+    max_tokens: PositiveInt = 4096
+    """The longest reply, thinking included."""
+    max_prompt_tokens: PositiveInt = 16384
+    """A longer prompt loses the middle of its trajectory."""
+
+
+class ExecutorRole(Role):
+    temperature: NonNegativeFloat = 0.6
+    top_p: Annotated[float, Field(gt=0, le=1)] = 0.95
+    top_k: NonNegativeInt = 20
+    thinking: bool = True
+    act: Literal["generate", "choose"] = "generate"
+    """`choose` picks among the allowed actions by likelihood, which is how a small model acts."""
+    history: NonNegativeInt = 3
+    """Earlier turns shown in each prompt."""
+    prompt: str | None = None
+    """A template file in place of the environment's own."""
+    agent: dict[str, Any] | None = None
+    """Your own `Executor`: its `_target_` and keywords. It is given the environment first."""
+
+
+class CuratorRole(Role):
+    temperature: NonNegativeFloat = 1.0
+    prompt: str = "curator"
+    """`curator` (the paper's contents), `curator_brief` (for small models), or a template file."""
+    native_tools: bool = False
+    """Also send the tools in the request's `tools` field, for hosted models that expect it."""
+
+
+class JudgeRole(Role):
+    truth: bool = False
+    """Give the environment's true outcome as the verdict, in place of the model's."""
+    prompt: str | None = None
+    """A template file in place of the environment's own."""
+
+
+class ContentJudgeRole(Role):
+    sees_trajectory: bool = False
+    """Show the episode too, without which fidelity to it cannot be judged."""
+
+
+class EmbedderRole(Settings):
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """A sentence-transformers model."""
+    device: str = "auto"
+    """`cpu`, `cuda`, or `auto` for a GPU if there is one."""

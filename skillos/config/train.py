@@ -1,0 +1,83 @@
+"""Settings of training and its rewards. The defaults are the paper's."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from skillos.config.base import Settings
+
+
+class Rewards(Settings):
+    task: float = 1.0
+    """Weight of success on every task but a group's first."""
+    function_call: float = 1.0
+    """Weight of the share of calls that are valid."""
+    content: float = 0.1
+    """Weight of the content judge's verdicts."""
+    compression: float = 0.05
+    """Weight of one minus the repository's tokens over the curator's input tokens."""
+    silence: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The `function_call` score of a reply with no call. At 0, declining to edit is penalised."""
+    custom: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Your own terms by name, each with a `_target_`, a `weight` and its keywords."""
+
+
+class Lora(Settings):
+    rank: PositiveInt = 16
+    """Rank of the adapter on every linear layer."""
+    alpha: PositiveFloat = 32
+    """The adapter's output is scaled by alpha / rank."""
+
+
+class WarmStart(Settings):
+    steps: NonNegativeInt = 0
+    """Supervised steps before GRPO."""
+    batch: PositiveInt = 8
+    """Demonstrations per step."""
+    learning_rate: PositiveFloat = 1e-5
+    """Its peak; it falls linearly to zero."""
+    path: Path | None = None
+    """JSON Lines of `messages` that end with the curator's reply. Default: the environment's examples."""
+
+
+class Train(Settings):
+    steps: NonNegativeInt = 60
+    """GRPO steps, each one update."""
+    groups: PositiveInt = 32
+    """Task groups per step."""
+    rollouts: Annotated[int, Field(ge=2)] = 8
+    """Rollouts per group."""
+    learning_rate: PositiveFloat = 1e-6
+    """Constant, for AdamW without weight decay."""
+    clip: PositiveFloat = 0.2
+    """How far the probability ratio may move from 1 and still earn a gradient."""
+    kl: NonNegativeFloat = 0.001
+    """Weight of the KL divergence from the policy at step 0, in the loss."""
+    max_grad_norm: PositiveFloat = 1.0
+    """A longer gradient is scaled down to this."""
+    credit: Literal["rollout", "step"] = "rollout"
+    """`rollout` gives every curation its rollout's advantage; `step` only what came after it."""
+    discount: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """With `credit=step`, the factor per task of distance. Below 1 it trades bias for variance."""
+    common_seeds: bool = False
+    """One executor seed per task position across a group, so that rewards differ through the skills."""
+    share_episodes: bool = False
+    """Play once what a group's rollouts have in common: the first task, and any same task, skills and seed."""
+    lora: Lora | None = None
+    """Train an adapter in place of the full weights."""
+    micro_batch_tokens: PositiveInt = 4096
+    """Tokens per forward pass. A longer sequence gets a pass of its own."""
+    gradient_checkpointing: bool = False
+    """Recompute activations in the backward pass, to save memory."""
+    warm_start: WarmStart = WarmStart()
+    library: Path | None = None
+    """A folder of skills that every rollout and test stream starts from. Default: none."""
+    validate_every: NonNegativeInt = 10
+    """Steps between validations, which choose the best checkpoint. At 0 the last one is taken."""
+    validation_streams: PositiveInt = 1
+    """Streams of validation tasks each time."""
+    save_every: PositiveInt = 1
+    """Steps between checkpoints."""
+    keep: Literal["best", "validated"] = "best"
+    """Checkpoints kept beside the first and the last: the best one, or each validated one."""

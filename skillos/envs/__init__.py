@@ -1,0 +1,13 @@
+"""Tasks and episodes, one module or package per benchmark."""
+
+from typing import Any
+
+from skillos import plugins
+from skillos.envs.base import Env, Game, Observation, Task
+
+__all__ = ["Env", "Game", "Observation", "Task", "make"]
+
+
+def make(name: str = "custom", **options: Any) -> Env:
+    """The environment in `configs/env/<name>.yaml`, or the one that `_target_` names, with the `env.*` keys."""
+    return plugins.build("env", plugins.entry("env", name, options))

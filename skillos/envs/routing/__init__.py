@@ -1,0 +1,123 @@
+"""Routing: send each message to a team, by a rule that only a written skill can carry.
+
+Categories belong to teams by a private, seeded rule, and the feedback names the right team. The splits
+share no category, so a curator cannot keep the rule in its weights: it must learn what to write down.
+"""
+
+from collections import defaultdict
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import PositiveInt
+
+from skillos import seeds
+from skillos.envs.base import Env, Game, Observation, Task
+from skillos.errors import InputError, unknown
+from skillos.skills import Skill
+from skillos.skills.bm25 import terms
+from skillos.tables import read_table
+
+TEAMS = ("red", "blue", "green", "gold", "black", "white")
+HELD_OUT = 0.2
+MESSAGES = Path(__file__).with_name("messages.csv")
+
+
+@dataclass
+class RoutingGame:
+    message: str
+    team: str
+
+    async def reset(self) -> Observation:
+        return Observation(self.message, TEAMS)
+
+    async def step(self, action: str) -> Observation:
+        right = action.strip().lower().removeprefix("team ") == self.team
+        return Observation(f"The right team is {self.team}.", done=True, score=float(right), success=right)
+
+
+@dataclass(kw_only=True)
+class Routing(Env):
+    path: Path = MESSAGES
+    """A table of messages and their categories. The built-in one is model-written and model-labelled."""
+    text_column: str = "text"
+    category_column: str = "category"
+    seed: int = 0
+    """Decides the private rule and the splits."""
+    stream_categories: PositiveInt = 6
+    stream_messages: PositiveInt = 10
+    """Messages per category in an evaluation stream."""
+    max_turns: PositiveInt = 1
+
+    prompts: ClassVar = "routing"
+    about: ClassVar = (
+        "An agent sends each customer message to one of six teams, by a rule that it must learn."
+    )
+    tools: ClassVar = {"route": f"answer with one team's name: {', '.join(TEAMS)}"}
+
+    def tasks(self, split: str) -> list[Task]:
+        if split == "all":
+            return list(self._tasks)
+        categories = set(self._categories(split))
+        return [task for task in self._tasks if task.family in categories]
+
+    def stream(self, split: str, seed: int) -> list[Task]:
+        """A few categories with several messages of each, shuffled, so that what is learnt comes up again."""
+        rng, categories = seeds.rng(seed, "order"), self._categories(split)
+        tasks = []
+        for category in rng.sample(categories, min(self.stream_categories, len(categories))):
+            messages = self._by_category[category]
+            tasks += rng.sample(messages, min(self.stream_messages, len(messages)))
+        rng.shuffle(tasks)
+        return tasks
+
+    def open(self, task: Task) -> AbstractAsyncContextManager[Game]:
+        return nullcontext(RoutingGame(task.text, self._teams[task.family]))
+
+    def example_skill(self, task: Task, seed: int) -> Skill:
+        """Restates the message and names a team at random."""
+        words = [word for word in dict.fromkeys(terms(task.text)) if word.isascii()]
+        name = "-".join(sorted(words, key=len, reverse=True)[:2]) or "message"
+        return Skill.create(name, task.text[:200], f"Send to team {seeds.rng(seed).choice(TEAMS)}.")
+
+    @cached_property
+    def _tasks(self) -> list[Task]:
+        rows = read_table(self.path, {"text": [self.text_column], "category": [self.category_column]})
+        # `Card arrival` and `card arrival` are one category, which two splits must not share.
+        return [
+            Task(str(number), row["text"], " ".join(row["category"].casefold().split()))
+            for number, row in enumerate(rows)
+        ]
+
+    @cached_property
+    def _by_category(self) -> dict[str, list[Task]]:
+        """In an order that depends on the seed alone, not on the file's."""
+        groups = defaultdict(list)
+        for task in self._tasks:
+            groups[task.family].append(task)
+        return {name: groups[name] for name in sorted(groups, key=lambda name: seeds.derive(self.seed, name))}
+
+    @cached_property
+    def _teams(self) -> dict[str, str]:
+        # Dealt in rounds, so that every split spreads evenly over the teams and no fixed answer pays.
+        deck = [
+            team for r in range(len(self._by_category)) for team in seeds.rng(self.seed, r).sample(TEAMS, 6)
+        ]
+        return dict(zip(self._by_category, deck, strict=False))
+
+    def _categories(self, split: str) -> list[str]:
+        names = list(self._by_category)
+        held = max(1, round(HELD_OUT * len(names)))
+        splits = {
+            "test": names[:held],
+            "val": names[held : 2 * held],
+            "train": names[2 * held :],
+            "all": names,
+        }
+        if split not in splits:
+            raise unknown("split", split, splits)
+        if split != "all" and len(names) < 3:
+            raise InputError(f"{self.path} has {len(names)} categories; train, val and test need one each")
+        return splits[split]

@@ -1,0 +1,78 @@
+"""What a model is asked, and what it answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from skillos.skills.calls import without_thinking
+
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Message]
+    seed: int = 0
+    temperature: float | None = None
+    """In place of the role's own."""
+    tools: Sequence[dict[str, Any]] = ()
+    """For servers with native tool calls. A prompt must describe its tools in any case."""
+    schema: dict[str, Any] | None = None
+    """The JSON schema of the answer, for servers that can enforce one."""
+    affinity: int | None = None
+    """Requests with the same value go to the same replica, where their prefix is cached."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    calls: int = 0
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls,
+            self.prompt_tokens + other.prompt_tokens,
+            self.reply_tokens + other.reply_tokens,
+        )
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """The very tokens that were read and sampled. Encoding the text again could give others."""
+
+    prompt: tuple[int, ...]
+    reply: tuple[int, ...]
+    logprobs: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.reply) != len(self.logprobs):
+            raise ValueError(f"{len(self.reply)} tokens came with {len(self.logprobs)} log-probabilities")
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    """All that the model wrote, with thinking in `<think>` tags and calls in `<tool_call>` tags."""
+    stop: Literal["end", "length", "overflow"] = "end"
+    """`length`: it ran out of tokens. `overflow`: the prompt did not fit its context."""
+    usage: Usage = Usage(calls=1)
+    sampled: Sampled | None = None
+
+    @property
+    def answer(self) -> str:
+        return without_thinking(self.text)
+
+
+class Model(Protocol):
+    """A model in one role, with that role's sampling settings. It raises `Fault` when it cannot answer."""
+
+    async def generate(self, request: Request) -> Reply: ...
+
+    async def choose(self, request: Request, lead_in: str, options: Sequence[str]) -> Reply:
+        """Pick one of `options` by its likelihood after `lead_in`. The reply's text is that option."""
+
+    def count(self, text: str | Sequence[Message]) -> int:
+        """The tokens of a text, or of a whole prompt with its chat template."""
+
+    async def close(self) -> None: ...

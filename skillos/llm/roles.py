@@ -1,0 +1,52 @@
+"""The models of a run, by role. A role that is never asked for is never loaded."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from skillos import plugins
+from skillos.config import Config
+from skillos.config.roles import Role
+from skillos.llm.base import Model
+from skillos.llm.usage import Metered
+
+if TYPE_CHECKING:
+    from skillos.llm.local import Host
+
+
+class Models:
+    def __init__(self, config: Config, given: Mapping[str, Model] | None = None) -> None:
+        """`given` holds ready models, such as the policy in training, in place of the config's."""
+        self.config = config
+        self._open: dict[str, Model] = {role: Metered(model, role) for role, model in (given or {}).items()}
+
+    def __getitem__(self, role: str) -> Model:
+        if role not in self._open:
+            self[role] = self.connect(self.config.role(role))
+        return self._open[role]
+
+    def __setitem__(self, role: str, model: Model) -> None:
+        self._open[role] = Metered(model, role)
+
+    def connect(self, settings: Role) -> Model:
+        """A model outside the run's roles, which the caller closes. Weights load at the first request."""
+        if settings.custom:
+            return plugins.build("custom", settings.custom)
+        if settings.base_url:
+            from skillos.llm.remote import RemoteModel
+
+            return RemoteModel(settings)
+        return self.host.model(settings)
+
+    @cached_property
+    def host(self) -> "Host":
+        from skillos.llm.local import Host
+
+        return Host()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for model in self._open.values():
+            await model.close()

@@ -1,0 +1,44 @@
+"""Tokens per role, counted for whichever piece of work asked for them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from skillos.llm.base import Message, Model, Reply, Request, Usage
+
+_meters: ContextVar[tuple[dict[str, Usage], ...]] = ContextVar("meters", default=())
+
+
+@contextmanager
+def metering(meter: dict[str, Usage] | None = None) -> Iterator[dict[str, Usage]]:
+    """Add to `meter` every model call in this block and in the tasks that it starts. Meters nest."""
+    meter = {} if meter is None else meter
+    token = _meters.set((*_meters.get(), meter))
+    try:
+        yield meter
+    finally:
+        _meters.reset(token)
+
+
+@dataclass
+class Metered:
+    model: Model
+    role: str
+
+    async def generate(self, request: Request) -> Reply:
+        return self._counted(await self.model.generate(request))
+
+    async def choose(self, request: Request, lead_in: str, options: Sequence[str]) -> Reply:
+        return self._counted(await self.model.choose(request, lead_in, options))
+
+    def count(self, text: str | Sequence[Message]) -> int:
+        return self.model.count(text)
+
+    async def close(self) -> None:
+        await self.model.close()
+
+    def _counted(self, reply: Reply) -> Reply:
+        for meter in _meters.get():
+            meter[self.role] = meter.get(self.role, Usage()) + reply.usage
+        return reply

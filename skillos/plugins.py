@@ -1,0 +1,62 @@
+"""Build an environment, method, model or reward term from its config entry."""
+
+import inspect
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from skillos.errors import InputError, unknown
+from skillos.files import read_text, shipped
+
+
+def names(group: str) -> list[str]:
+    return sorted(path.stem for path in (shipped("configs") / group).glob("*.yaml"))
+
+
+def entry(group: str, name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """`configs/<group>/<name>.yaml` under the user's options, or those alone if they name a `_target_`."""
+    if "_target_" in options:
+        return dict(options)
+    if name not in names(group):
+        raise unknown(group, name, names(group))
+    return {**yaml.safe_load(read_text(shipped("configs") / group / f"{name}.yaml")), **options}
+
+
+def build(section: str, options: Mapping[str, Any], *args: Any) -> Any:
+    """Call `_target_` with `args` and the other options, each checked against its annotation."""
+    target = resolve(section, options["_target_"])
+    parameters = dict(list(inspect.signature(target, eval_str=True).parameters.items())[len(args) :])
+    keywords = {key: _checked(section, key, options[key], parameters) for key in options if key != "_target_"}
+    for key, p in parameters.items():
+        if key not in keywords and p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
+            raise InputError(f"{section}.{key} is required")
+    return target(*args, **keywords)
+
+
+def resolve(section: str, path: str) -> Any:
+    if path.startswith("skillos."):
+        path = ":".join(path.rsplit(".", 1))  # so that a missing extra is not mistaken for a missing name
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        if isinstance(error, ImportError) and path.startswith("skillos."):
+            raise
+        raise InputError(f"{section}._target_: cannot import {path}: {error}") from None
+
+
+def _checked(section: str, key: str, value: Any, parameters: Mapping[str, inspect.Parameter]) -> Any:
+    if key not in parameters:
+        if any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            return value
+        raise unknown("key", f"{section}.{key}", (f"{section}.{name}" for name in parameters))
+    annotation = parameters[key].annotation
+    if annotation is inspect.Parameter.empty:
+        return value
+    config = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+    try:
+        return TypeAdapter(tuple[annotation], config=config).validate_python((value,))[0]  # type: ignore[valid-type]
+    except ValidationError as error:
+        raise InputError(f"{section}.{key}={value}: {error.errors()[0]['msg']}") from None
