@@ -1,0 +1,37 @@
+# The whole path in seconds, on a tiny random model. It downloads nothing and learns nothing.
+env:
+  name: routing
+  stream_categories: 2
+  stream_messages: 2
+retrieval:
+  k: 1
+executor:
+  model: tiny
+  act: choose
+  thinking: false
+  max_tokens: 16
+curator:
+  prompt: curator_brief
+  max_tokens: 16
+  max_prompt_tokens: 512
+judge:
+  max_tokens: 8
+content_judge:
+  max_tokens: 8
+builder:
+  max_tokens: 16
+annotator:
+  max_tokens: 16
+grouping:
+  size: 2
+train:
+  steps: 2
+  groups: 2
+  rollouts: 2
+  learning_rate: 1e-3
+  lora: {rank: 4, alpha: 8}
+  warm_start: {steps: 1, batch: 2, learning_rate: 1e-3}
+  validate_every: 1
+eval:
+  seeds: 2
+  tasks: 4

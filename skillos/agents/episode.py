@@ -1,0 +1,64 @@
+"""One attempt at one task: what the executor was given, what it did, and how that was judged."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from skillos.envs import Task
+from skillos.skills import Skill
+
+
+@dataclass(frozen=True)
+class Context:
+    """Text for the executor's prompt, and the skills behind it."""
+
+    text: str = ""
+    skills: tuple[Skill, ...] = ()
+
+    @classmethod
+    def of(cls, skills: Iterable[Skill]) -> "Context":
+        skills = tuple(skills)
+        return cls("\n\n".join(skill.prompt_text for skill in skills), skills)
+
+
+@dataclass(frozen=True)
+class Turn:
+    action: str | None
+    """None when the reply held no action. That costs the turn, and nothing is guessed in its place."""
+    observation: str
+    reply: str = ""
+    """The executor's words, without its thinking."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    success: bool
+    score: float
+
+
+@dataclass(frozen=True)
+class Episode:
+    task: Task
+    turns: tuple[Turn, ...]
+    outcome: Outcome | None = None
+    """The truth. It is taken out before a method or a judging model sees the episode."""
+    start: str = ""
+    """The first observation."""
+    stop: Literal["done", "turns", "overflow"] = "done"
+
+    @property
+    def trajectory(self) -> str:
+        lines = [f"Observation: {self.start}"] if self.start not in ("", self.task.text) else []
+        for turn in self.turns:
+            lines.append(f"Action: {'(none could be read)' if turn.action is None else turn.action}")
+            if turn.observation:
+                lines.append(f"Observation: {turn.observation}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    success: bool
+    rationale: str = ""
+    readable: bool = True
+    """False when the judge gave no verdict, so that `success` says only that none was shown."""

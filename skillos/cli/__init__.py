@@ -1,0 +1,73 @@
+"""The `skillos` command. Each subcommand is a module here: its docstring is its help, and `main` runs it."""
+
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from skillos.errors import Fault, InputError, Stopped, unknown
+
+COMMANDS = {
+    "train": "Train a curator",
+    "eval": "Compare methods on the same tasks",
+    "group": "Annotate tasks and write task groups",
+    "sweep": "Train and rank a grid of settings",
+    "report": "Write one HTML page for one or several runs",
+    "export": "Write a trained curator as a Hugging Face folder",
+    "serve": "Keep a live agent's skills, over HTTP and MCP",
+    "curate": "Build skills from logged conversations",
+    "skills": "List, show, search, check or revert a repository",
+    "data": "Fetch and prepare a benchmark",
+    "doctor": "Check data, servers and memory, and estimate the cost",
+}
+
+EXTRAS = {
+    "train": ("torch", "transformers", "peft", "accelerate", "safetensors"),
+    "embed": ("sentence_transformers",),
+    "alfworld": ("alfworld", "textworld", "fast_downward"),
+    "webshop": ("ijson", "Stemmer", "rapidfuzz", "spacy"),
+    "math": ("datasets", "math_verify"),
+    "parquet": ("pyarrow",),
+    "serve": ("fastapi", "uvicorn", "mcp", "prometheus_client", "starlette"),
+    "wandb": ("wandb",),
+    "verl": ("verl", "ray", "transfer_queue"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    try:
+        _dispatch(*(sys.argv[1:] if argv is None else argv))
+    except (InputError, Fault, OSError) as error:
+        _leave(f"error: {error}", 2 if isinstance(error, InputError) else 1)
+    except ModuleNotFoundError as error:
+        for extra, modules in EXTRAS.items():
+            if (error.name or "").partition(".")[0] in modules:
+                _leave(
+                    f"error: {error.name} is missing; in the SkillOS folder run: pip install '.[{extra}]'", 2
+                )
+        raise
+    except Stopped as reason:
+        _leave(f"stopped: {reason}. Run the same command to resume.", 75)
+    except KeyboardInterrupt:
+        _leave("interrupted. Run the same command to resume.", 130)
+
+
+def _dispatch(command: str = "--help", *args: str) -> None:
+    if command in ("-h", "--help"):
+        print("usage: skillos COMMAND [KEY=VALUE ...]\n")
+        print("\n".join(f"  {name:8}{job}" for name, job in COMMANDS.items()))
+        print("\nSee `skillos COMMAND --help` for each.")
+        return
+    if command not in COMMANDS:
+        raise unknown("command", command, COMMANDS)
+    module = importlib.import_module(f"skillos.cli.{command}")
+    if {"-h", "--help"} & set(args):
+        print((module.__doc__ or "").strip())
+    else:
+        module.main(list(args))
+
+
+def _leave(message: str, status: int) -> None:
+    print(f"skillos: {message}", file=sys.stderr)
+    raise SystemExit(status)

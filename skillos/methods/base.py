@@ -1,0 +1,84 @@
+"""The protocol of a method: recall before a task, learn after it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from skillos.agents import Context, Episode, Verdict
+from skillos.config import Config
+from skillos.envs import Env, Task
+from skillos.llm import Reply
+from skillos.llm.roles import Models
+from skillos.skills import Edit, Skill
+
+
+@dataclass(frozen=True)
+class Kit:
+    """What a method is built from. It describes the environment but holds none of its tasks."""
+
+    models: Models
+    about: str = Env.about
+    tools: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, env: Env, models: Models) -> "Kit":
+        return cls(models, env.about, env.tools)
+
+    @property
+    def config(self) -> Config:
+        return self.models.config
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a method made of one episode."""
+
+    edits: tuple[Edit, ...] = ()
+    size: int = 0
+    """Skills in the repository afterwards."""
+    reply: Reply | None = None
+    """The curator's, with its sampled tokens."""
+    repo_tokens: int = 0
+    counts: dict[str, int] = field(default_factory=dict)
+    """Anything else worth adding up over a run, such as `malformed` replies."""
+
+    @property
+    def written(self) -> list[Skill]:
+        """The skills whose text these edits inserted or changed, and that are still there after them."""
+        originals: dict[Skill, Skill | None] = {}
+        for edit in self.edits:
+            original = originals.pop(edit.before, edit.before) if edit.before else None
+            if edit.after:
+                originals[edit.after] = original
+        return [
+            skill
+            for skill, old in originals.items()
+            if not old or (old.description, old.body) != (skill.description, skill.body)
+        ]
+
+
+@dataclass
+class Method:
+    """As it stands this is the control `none`. A subclass's further fields are its `method.<name>.*` keys.
+
+    `recall` changes nothing, and `learn` changes nothing before its last model call has returned, so
+    either can be tried again after a `Fault`.
+    """
+
+    kit: Kit
+
+    learns: ClassVar[bool] = False
+    """Whether it learns along a stream. If not, no judge is asked and tasks need not wait for each other."""
+
+    async def recall(self, task: Task, seed: int) -> Context:
+        return Context()
+
+    async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
+        return Lesson()
+
+    def state(self) -> dict[str, Any]:
+        """All that it has learnt, as JSON data for `restore`."""
+        return {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        pass

@@ -1,0 +1,80 @@
+"""The one loop. A training rollout, a validation and an evaluation are each a run of it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from skillos import seeds
+from skillos.agents import Executor
+from skillos.agents.judges import Judge
+from skillos.envs import Task
+from skillos.errors import Fault
+from skillos.llm.usage import metering
+from skillos.methods.base import Method
+from skillos.methods.records import Record
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Loop:
+    method: Method
+    executor: Executor
+    judge: Judge
+    seed: int
+    """For the method's own sampling."""
+    executor_seed: int
+    """For the executor and the judge. Streams that share it meet the same luck."""
+    batch: int = 1
+    retries: int = 2
+
+    async def run(self, tasks: Sequence[Task], start: int = 0) -> AsyncIterator[Record]:
+        """One record per task from position `start` on. The tasks of a batch share one snapshot."""
+        for first in range(start, len(tasks), self.batch):
+            records = [Record(i, tasks[i]) for i in range(first, min(first + self.batch, len(tasks)))]
+            await together(self._try(self._attempt, record) for record in records)
+            for record in records:
+                if self.method.learns and not record.fault:
+                    await self._try(self._learn, record)
+                yield record
+
+    async def _attempt(self, record: Record) -> None:
+        luck = seeds.derive(self.executor_seed, record.position)
+        if record.episode is None:
+            record.context = await self.method.recall(
+                record.task, seeds.derive(self.seed, "recall", record.position)
+            )
+            record.episode = await self.executor.run(record.task, record.context, luck)
+        if self.method.learns:
+            record.verdict = await self.judge(record.episode, seeds.derive(luck, "judge"))
+
+    async def _learn(self, record: Record) -> None:
+        assert record.episode and record.verdict
+        blind = replace(record.episode, outcome=None)
+        seed = seeds.derive(self.seed, "learn", record.position)
+        record.lesson = await self.method.learn(blind, record.verdict, record.context, seed)
+
+    async def _try(self, work: Callable[[Record], Awaitable[None]], record: Record) -> None:
+        """A fault is retried, then recorded. It never becomes a failed task."""
+        for _ in range(self.retries + 1):
+            try:
+                with metering(record.usage):
+                    return await work(record)
+            except Fault as fault:
+                problem = str(fault) or type(fault).__name__
+        log.warning("task %s is missing: %s", record.task.id, problem)
+        record.fault = problem
+        return None
+
+
+async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Like `asyncio.gather`, but the first error cancels the other jobs before it is raised."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in tasks]

@@ -1,0 +1,35 @@
+"""What the terminal shows while a run goes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+"""Prints text as it is: brackets in a task or a skill are not markup."""
+
+_bars = Progress(
+    TextColumn("{task.description}", markup=False),
+    BarColumn(),
+    MofNCompleteColumn(),
+    TimeRemainingColumn(),
+    TextColumn("left"),
+    console=console,
+    transient=True,
+    speed_estimate_period=24 * 3600,  # one training step can take hours
+    disable=not console.is_terminal,
+)
+
+
+@contextmanager
+def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[..., None]]:
+    """A bar with the time remaining. Call what it yields for each unit done, or with a number of units."""
+    bar = _bars.add_task(title, total=total, completed=done)
+    _bars.start()
+    try:
+        yield lambda units=1: _bars.advance(bar, units)
+    finally:
+        _bars.remove_task(bar)
+        if not _bars.tasks and not _bars.disable:
+            _bars.stop()
