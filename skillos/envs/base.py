@@ -10,6 +10,7 @@ from typing import ClassVar, Protocol, Self
 from pydantic import PositiveInt
 
 from skillos import seeds
+from skillos.progress import console
 from skillos.skills import Skill
 
 _ACTION = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.DOTALL | re.IGNORECASE)
@@ -77,6 +78,10 @@ class Env(ABC):
     def example_skill(self, task: Task, seed: int) -> Skill | None:
         """A skill that shows a warm start the form to write in, with no hint of how to solve `task`."""
         return None
+
+    def fetch(self) -> None:
+        """Download and prepare the data, for `skillos data`. A second call finishes what the first left."""
+        console.print("This environment has nothing to fetch.")
 
     async def close(self) -> None:  # noqa: B027
         """Release workers and files. The environment may be used again afterwards."""

@@ -1,0 +1,20 @@
+"""usage: skillos data NAME [env.path=DIR] [env.KEY=VALUE ...]
+
+Fetch and prepare a benchmark. After an interruption, the same command goes on where it stopped.
+
+  skillos data alfworld
+  skillos data webshop env.path=data/webshop
+  skillos data aime24
+"""
+
+from skillos import plugins
+from skillos.errors import InputError
+
+
+def main(args: list[str]) -> None:
+    from skillos.cli.compose import compose
+    from skillos.envs import make
+
+    if not args:
+        raise InputError(f"name a benchmark: {', '.join(plugins.names('env'))}")
+    make(**compose(args if "=" in args[0] else [f"env={args[0]}", *args[1:]]).env).fetch()

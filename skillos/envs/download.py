@@ -1,0 +1,53 @@
+"""Download a large file so that an interruption costs only what had not yet arrived."""
+
+from http import HTTPStatus
+from http.client import HTTPException
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+from filelock import FileLock
+
+from skillos.errors import Fault
+from skillos.progress import progress
+
+MEGABYTE = 1_000_000
+TIMEOUT = 60
+
+
+def download(url: str, target: Path) -> None:
+    """`target` appears only once it is whole, and is not fetched again while it exists."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f"{target.name}.partial")
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        if target.exists():
+            return
+        try:
+            _complete(url, partial, f"{target.name} (MB)")
+        except (OSError, HTTPException) as error:
+            raise Fault(f"cannot download {url}: {error}; run the same command to go on") from None
+        partial.replace(target)
+
+
+def _complete(url: str, partial: Path, title: str) -> None:
+    have = partial.stat().st_size if partial.exists() else 0
+    try:
+        response = urlopen(Request(url, headers={"Range": f"bytes={have}-"} if have else {}), timeout=TIMEOUT)
+    except HTTPError as error:
+        if not have or error.code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            raise
+        partial.unlink()  # it is as long as the server's file or longer, and nothing says that they agree
+        return _complete(url, partial, title)
+    have = have if response.status == HTTPStatus.PARTIAL_CONTENT else 0
+    size = None if response.length is None else have + response.length
+    with (
+        response,
+        partial.open("ab" if have else "wb") as file,
+        progress(title, size and size // MEGABYTE, have // MEGABYTE) as advance,
+    ):
+        while chunk := response.read1(MEGABYTE):
+            file.write(chunk)
+            advance(len(chunk) / MEGABYTE)
+        if size is not None and file.tell() != size:
+            raise ConnectionError(f"the connection closed after {file.tell():,} of {size:,} bytes")
+    return None
