@@ -14,6 +14,8 @@ class Context:
 
     text: str = ""
     skills: tuple[Skill, ...] = ()
+    temperature: float | None = None
+    """In place of the executor's own, for the episodes from which a library is built."""
 
     @classmethod
     def of(cls, skills: Iterable[Skill]) -> "Context":

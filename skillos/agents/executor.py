@@ -75,7 +75,8 @@ class ModelExecutor:
             actions=now.actions,
             choosing=self._chooses(now),
         )
-        return Request(messages, seeds.derive(seed, len(turns)), affinity=seeds.derive(task.id, context.text))
+        affinity = seeds.derive(task.id, context.text)
+        return Request(messages, seeds.derive(seed, len(turns)), context.temperature, affinity=affinity)
 
 
 def make_executor(env: Env, models: Models) -> Executor:

@@ -57,6 +57,8 @@ class Env(ABC):
     """One sentence for the prompts of methods."""
     tools: ClassVar[Mapping[str, str]] = {}
     """Each action verb, and how it is written."""
+    poses: ClassVar[bool] = False
+    """Whether it can pose and check tasks that a model has written."""
 
     @abstractmethod
     def tasks(self, split: str) -> list[Task]:
@@ -74,6 +76,10 @@ class Env(ABC):
         """The action in an executor's answer (its reply without thinking), or None if it holds none."""
         actions = _ACTION.findall(answer)
         return actions[-1].strip() or None if actions else None
+
+    def pose(self, source: Task, text: str) -> Task:
+        """A new task with this text, checked as `source` is. Only where `poses` is set."""
+        raise NotImplementedError
 
     def example_skill(self, task: Task, seed: int) -> Skill | None:
         """A skill that shows a warm start the form to write in, with no hint of how to solve `task`."""

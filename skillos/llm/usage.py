@@ -21,6 +21,11 @@ def metering(meter: dict[str, Usage] | None = None) -> Iterator[dict[str, Usage]
         _meters.reset(token)
 
 
+def charge(role: str, usage: Usage) -> None:
+    for meter in _meters.get():
+        meter[role] = meter.get(role, Usage()) + usage
+
+
 @dataclass
 class Metered:
     model: Model
@@ -39,6 +44,5 @@ class Metered:
         await self.model.close()
 
     def _counted(self, reply: Reply) -> Reply:
-        for meter in _meters.get():
-            meter[self.role] = meter.get(self.role, Usage()) + reply.usage
+        charge(self.role, reply.usage)
         return reply

@@ -19,10 +19,11 @@ class Kit:
     models: Models
     about: str = Env.about
     tools: Mapping[str, str] = field(default_factory=dict)
+    prompts: str = Env.prompts
 
     @classmethod
     def of(cls, env: Env, models: Models) -> "Kit":
-        return cls(models, env.about, env.tools)
+        return cls(models, env.about, env.tools, env.prompts)
 
     @property
     def config(self) -> Config:

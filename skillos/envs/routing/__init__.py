@@ -56,6 +56,7 @@ class Routing(Env):
         "An agent sends each customer message to one of six teams, by a rule that it must learn."
     )
     tools: ClassVar = {"route": f"answer with one team's name: {', '.join(TEAMS)}"}
+    poses: ClassVar = True
 
     def tasks(self, split: str) -> list[Task]:
         if split == "all":
@@ -75,6 +76,9 @@ class Routing(Env):
 
     def open(self, task: Task) -> AbstractAsyncContextManager[Game]:
         return nullcontext(RoutingGame(task.text, self._teams[task.family]))
+
+    def pose(self, source: Task, text: str) -> Task:
+        return Task(f"{source.id}-{seeds.derive(text):x}", text, source.family)
 
     def example_skill(self, task: Task, seed: int) -> Skill:
         """Restates the message and names a team at random."""
