@@ -3,10 +3,14 @@
 import inspect
 import subprocess
 import sys
+import zlib
+
+import numpy as np
 
 from skillos.config import Config
 from skillos.llm import Reply, Usage
 from skillos.llm.roles import Models
+from skillos.skills.bm25 import terms
 from skillos.skills.calls import format_call
 
 
@@ -42,6 +46,20 @@ class Scripted:
 
     async def close(self):
         pass
+
+
+class Words:
+    """An embedder that counts words. Those in `same` count as the word that they map to."""
+
+    def __init__(self, same=None):
+        self.same = same or {}
+
+    async def embed(self, texts):
+        vectors = np.zeros((len(texts), 1024))
+        for vector, text in zip(vectors, texts, strict=True):
+            for word in terms(text) or [""]:
+                vector[zlib.crc32(self.same.get(word, word).encode()) % len(vector)] += 1
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 def text_of(messages):

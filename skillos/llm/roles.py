@@ -8,6 +8,7 @@ from skillos import plugins
 from skillos.config import Config
 from skillos.config.roles import Role
 from skillos.llm.base import Model
+from skillos.llm.embedder import Embedder, SentenceEmbedder
 from skillos.llm.usage import Metered
 
 if TYPE_CHECKING:
@@ -37,6 +38,10 @@ class Models:
 
             return RemoteModel(settings)
         return self.host.model(settings)
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return SentenceEmbedder(self.config.embedder)
 
     @cached_property
     def host(self) -> "Host":

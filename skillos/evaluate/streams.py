@@ -1,0 +1,13 @@
+"""The tasks and the seed of each evaluation stream. Every method meets the same ones."""
+
+from skillos import seeds
+from skillos.config import Config
+from skillos.envs import Env, Task
+from skillos.errors import InputError
+
+
+def stream_of(env: Env, config: Config, split: str, number: int) -> tuple[list[Task], int]:
+    seed = seeds.derive(config.seed, "stream", split, number)
+    if tasks := env.stream(split, seed)[: config.eval.tasks]:
+        return tasks, seed
+    raise InputError(f"the split '{split}' has no tasks")
