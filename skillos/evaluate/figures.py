@@ -1,0 +1,155 @@
+"""What one method's records add up to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from statistics import fmean
+from typing import Any, NamedTuple, TypeVar
+
+from skillos.evaluate import stats
+from skillos.llm import Usage
+from skillos.methods.records import Entry, Record
+
+T = TypeVar("T")
+Key = TypeVar("Key", bound=Hashable)
+Streams = Mapping[int, Sequence[Record]]
+"""One method's records: each stream's in order, by its number."""
+
+
+class Arm(NamedTuple):
+    """One method with one executor on one benchmark."""
+
+    env: str
+    executor: str
+    method: str
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Arm":
+        return cls(entry.env, entry.executor, entry.method)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def mean(values: Iterable[float]) -> float | None:
+    return fmean(values) if (values := list(values)) else None
+
+
+def streams_of(entries: Iterable[Entry]) -> Streams:
+    """In an order that does not depend on which episode happened to end first."""
+    ordered = sorted(entries, key=lambda entry: (entry.stream, entry.record.position))
+    return {n: [e.record for e in part] for n, part in grouped(ordered, lambda e: e.stream).items()}
+
+
+def scored(streams: Streams) -> list[tuple[int, Record]]:
+    return [(n, record) for n, stream in streams.items() for record in stream if record.success is not None]
+
+
+def success(records: Iterable[Record]) -> float | None:
+    return mean(record.success for record in records if record.success is not None)
+
+
+def total(meters: Iterable[Mapping[str, Usage]]) -> dict[str, Usage]:
+    usage: dict[str, Usage] = defaultdict(Usage)
+    for meter in meters:
+        for role, used in meter.items():
+            usage[role] += used
+    return dict(sorted(usage.items()))
+
+
+def tokens(meter: Mapping[str, Usage]) -> int:
+    return sum(used.prompt_tokens + used.reply_tokens for used in meter.values())
+
+
+def figures(streams: Streams, prepared: Mapping[str, Usage]) -> dict[str, Any]:
+    """`prepared` is what it took to build the method's library beforehand."""
+    every = [record for stream in streams.values() for record in stream]
+    records = [record for _, record in scored(streams)]
+    episodes = [record.episode for record in records if record.episode]
+    families = {name: success(part) for name, part in grouped(records, lambda r: r.task.family).items()}
+    usage = total([*(record.usage for record in every), prepared])
+    return {
+        **_success(streams),
+        "episodes": len(records),
+        "missing": len(every) - len(records),
+        "streams": [success(stream) for stream in streams.values()],
+        "family_success": mean(rate for rate in families.values() if rate is not None),
+        "families": dict(sorted(families.items())),
+        "score": mean(episode.outcome.score for episode in episodes if episode.outcome),
+        "steps": mean(len(episode.turns) for episode in episodes),
+        **_at_k(records, len(streams)),
+        "unparsable": mean(turn.action is None for episode in episodes for turn in episode.turns),
+        "overflows": sum(episode.stop == "overflow" for episode in episodes),
+        "tokens": {role: asdict(used) for role, used in usage.items()},
+        "tokens_per_task": tokens(usage) / len(every),
+        "prepare_tokens": tokens(prepared),
+        "judge": dict(Counter(_judged(record) for record in records if record.verdict)),
+        **_skills(streams, records),
+    }
+
+
+def _success(streams: Streams) -> dict[str, float | None]:
+    """The t interval over streams, but never narrower than the number of different tasks allows."""
+    if not (records := scored(streams)):
+        return {"success": None, "ci_low": None, "ci_high": None}
+    values = [float(bool(record.success)) for _, record in records]
+    rate, spread = fmean(values), stats.over_streams(values, [number for number, _ in records])
+    low, high = stats.wilson(rate, len({record.task.id for _, record in records}))
+    margin = spread.margin() if spread.freedom else 0
+    return {
+        "success": rate,
+        "ci_low": max(0.0, min(low, rate - margin)),
+        "ci_high": min(1.0, max(high, rate + margin)),
+    }
+
+
+def _at_k(records: Sequence[Record], k: int) -> dict[str, float | None]:
+    """Only where each of the k streams holds the same tasks, and over those that none of them misses."""
+    attempts = grouped(records, lambda record: record.task.id).values()
+    whole = [[bool(record.success) for record in tries] for tries in attempts if len(tries) == k]
+    whole = whole if 2 * len(whole) > len(attempts) else []
+    return {"k": k, "avg_at_k": mean(map(fmean, whole)), "pass_at_k": mean(map(any, whole))}
+
+
+def _judged(record: Record) -> str:
+    assert record.verdict
+    if not record.verdict.readable:
+        return "unreadable"
+    right = record.verdict.success == record.success
+    return f"{'true' if right else 'false'}_{'success' if record.verdict.success else 'failure'}"
+
+
+def _skills(streams: Streams, records: Sequence[Record]) -> dict[str, Any]:
+    lessons = [record.lesson for record in records]
+    kept = [[record for record in stream if not record.fault] for stream in streams.values()]
+    counts: Counter[str] = Counter()
+    for lesson in lessons:
+        counts.update(lesson.counts)
+    return {
+        "calls": dict(Counter(e.tool if e.ok else "invalid" for lesson in lessons for e in lesson.edits)),
+        "counts": dict(counts),
+        "repo_size": mean(stream[-1].lesson.size for stream in kept if stream),
+        "with_skill": mean(bool(record.context.skills) for record in records),
+        "success_with_skill": success(record for record in records if record.context.skills),
+        "skills_per_task": mean(len(record.context.skills) for record in records),
+        "skills_retrieved": mean(s for stream in kept if stream and (s := _retrieved(stream)) is not None),
+    }
+
+
+def _retrieved(stream: Sequence[Record]) -> float | None:
+    """Of the skills that the stream ever held, the share that reached a task. A rename makes no new skill."""
+    origins: dict[str, Hashable] = {}
+    used, deleted = set(), 0
+    for record in stream:
+        used |= {origins.get(skill.name, skill.name) for skill in record.context.skills}
+        for edit in record.lesson.edits:
+            if edit.after:
+                old = edit.before.name if edit.before else None
+                origins[edit.after.name] = origins.get(old, old) if old else object()
+            deleted += edit.ok and not edit.after
+    ever = stream[-1].lesson.size + deleted
+    return min(1.0, len(used) / ever) if ever else None
