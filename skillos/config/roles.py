@@ -15,6 +15,14 @@ class Source(Settings):
     """A hub id, a folder, the name that a server knows, or `tiny` for a small random model."""
     base_url: str | list[str] | None = None
     """An OpenAI-compatible server, or several replicas. Without it the model runs in this process."""
+    provider: Literal["auto", "vllm", "llamacpp", "transformers", "openai", "gemini", "generic"] = "auto"
+    """Which fields the server accepts. `auto` tells from its address and its list of models."""
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+    """More fields for each request to a server, such as `reasoning_effort`. A null leaves a field out."""
+    tokenizer: str | None = None
+    """For a server: the hub id or folder whose tokenizer counts its tokens. Default: `model`."""
+    context: PositiveInt | None = None
+    """For a server: the tokens that prompt and reply may have together. Default: what the server says."""
     api_key_env: str = "OPENAI_API_KEY"
     """The environment variable that holds the server's key."""
     concurrency: PositiveInt = 64
@@ -33,8 +41,10 @@ class Source(Settings):
     @field_validator("base_url")
     @classmethod
     def _plain_addresses(cls, value: str | list[str] | None) -> str | list[str] | None:
+        if value == []:
+            raise ValueError("the list of replicas is empty")
         for url in map(urlsplit, [value] if isinstance(value, str) else value or []):
-            if url.scheme not in ("http", "https") or not url.hostname:
+            if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
                 raise ValueError("expected an address such as http://127.0.0.1:8000/v1")
             if url.username or url.password or url.query:
                 raise ValueError("put the key in the variable named by api_key_env, not in the address")

@@ -1,0 +1,159 @@
+"""A model in one role, behind one or several OpenAI-compatible servers."""
+
+import asyncio
+import json
+import logging
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import takewhile
+from typing import Any
+
+from skillos import seeds
+from skillos.config.roles import Role
+from skillos.errors import InputError
+from skillos.llm.base import Message, Reply, Request, Usage
+from skillos.llm.remote import tokens
+from skillos.llm.remote.server import Overflow, Replicas, Server, Unsupported
+from skillos.llm.remote.wire import Chat, Counted, Scored, chat_body
+
+log = logging.getLogger(__name__)
+
+OVERFLOW = Reply("", "overflow")
+TEMPLATE_TOKENS = 512
+"""More than a chat template adds to a prompt."""
+
+_LIMIT = re.compile(r"maximum context length (?:is|of) (\d+)")
+_PROMPT = re.compile(r"(\d+) (?:in the messages|input tokens|tokens from the input)")
+
+
+class RemoteModel:
+    def __init__(self, settings: Role) -> None:
+        if settings.adapter:
+            raise InputError(
+                f"the adapter {settings.adapter} cannot be sent to a server: serve the folder that"
+                " `skillos export` writes, or give the name under which the server has it as the model"
+            )
+        self.settings = settings
+        self._replicas = Replicas(settings)
+        self._unsupported: set[str | None] = set()
+
+    async def generate(self, request: Request) -> Reply:
+        try:
+            return await self._replicas.run(lambda server: self._generate(server, request), request.affinity)
+        except Overflow:
+            return OVERFLOW
+
+    async def choose(self, request: Request, lead_in: str, options: Sequence[str]) -> Reply:
+        try:
+            scored = await self._replicas.run(
+                lambda server: self._score(server, request, lead_in, options), request.affinity
+            )
+        except Overflow:
+            return OVERFLOW
+        # What the options share is left out: batching gives it slightly different values each time.
+        steps = zip(*scored, strict=False)
+        shared = sum(1 for _ in takewhile(lambda step: len({token for token, _ in step}) == 1, steps))
+        scores = [sum(logprob for _, logprob in row[shared:]) for row in scored]
+        best = options[scores.index(max(scores))]
+        if temperature := self.settings.temperature if request.temperature is None else request.temperature:
+            weights = [math.exp((score - max(scores)) / temperature) for score in scores]
+            [best] = seeds.rng(request.seed).choices(options, weights)
+        return Reply(best, usage=Usage(1, sum(map(len, scored)), len(options)))
+
+    def count(self, text: str | Sequence[Message]) -> int:
+        return tokens.count(self.settings, text)
+
+    async def served(self) -> dict[str, dict[str, int | None]]:
+        """For each replica's address, the models that it lists, and their context lengths where it says."""
+        return {server.url: (await server.listing()).contexts for server in self._replicas.servers}
+
+    async def close(self) -> None:
+        await self._replicas.close()
+
+    async def _generate(self, server: Server, request: Request) -> Reply:
+        provider, context = await server.describe()
+        if provider == "generic" and self.settings.provider == "auto":
+            _warn_once(f"{server.url} is of no known kind, so top_k and thinking are not sent; set provider")
+        room = await self._room(server, provider, context, request)
+        try:
+            chat = await self._chat(server, provider, request, room)
+        except Overflow as error:
+            # The prompt may fit with a shorter reply. A server that counted it says by how much.
+            limit, prompt = _LIMIT.search(str(error)), _PROMPT.search(str(error))
+            if not (limit and prompt and (left := int(limit[1]) - int(prompt[1])) < room):
+                raise
+            chat = await self._chat(server, provider, request, left)
+        reply = chat.reply
+        if chat.usage is None:
+            return replace(reply, usage=Usage(1, self.count(request.messages), self.count(reply.text)))
+        return reply
+
+    async def _room(self, server: Server, provider: str, context: int | None, request: Request) -> int:
+        """The tokens left for the reply. No token is shorter than a byte, so most prompts go uncounted."""
+        most = self.settings.max_tokens
+        if (
+            not context
+            or len(json.dumps([request.messages, request.tools])) + TEMPLATE_TOKENS + most <= context
+        ):
+            return most
+        if provider == "vllm":
+            body = chat_body(provider, self.settings, request, most)
+            asked = {
+                key: body[key]
+                for key in ("model", "messages", "tools", "chat_template_kwargs")
+                if key in body
+            }
+            with suppress(InputError):  # a gateway may forward only what is below /v1
+                return min(most, context - (await server.ask("/tokenize", asked, Counted)).count)
+        if self.settings.context or tokens.vocabulary(self.settings.tokenizer, self.settings.model):
+            return min(most, context - self.count(request.messages))
+        return most
+
+    async def _chat(self, server: Server, provider: str, request: Request, room: int) -> Chat:
+        if room < 1:
+            raise Overflow
+        while True:
+            body = chat_body(provider, self.settings, request, room)
+            body = {name: value for name, value in body.items() if name not in self._unsupported}
+            try:
+                return await server.ask("chat/completions", body, Chat)
+            except Unsupported as error:  # OpenAI's reasoning models fix their own sampling
+                if error.field not in body.keys() & {"temperature", "top_p"}:
+                    raise
+                self._unsupported.add(error.field)
+                _warn_once(f"{self.settings.model} takes no {error.field}, so it is left out")
+
+    async def _score(
+        self, server: Server, request: Request, lead_in: str, options: Sequence[str]
+    ) -> list[list[tuple[int, float]]]:
+        """Each option's whole prompt, as tokens with their log-probabilities."""
+        provider, _ = await server.describe()
+        if provider != "vllm":
+            raise InputError(
+                f"act=choose needs the likelihood of a given text, which only vLLM reports and {server.url}"
+                " is not; set executor.act=generate, or run the model in this process"
+            )
+
+        def body(option: str) -> dict[str, Any]:
+            answer = {"role": "assistant", "content": f"{lead_in} {option}".lstrip()}
+            return {
+                "model": self.settings.model,
+                "messages": [*request.messages, answer],
+                "add_generation_prompt": False,
+                "continue_final_message": True,
+                "chat_template_kwargs": {"enable_thinking": False},
+                "prompt_logprobs": 0,
+                "max_tokens": 1,
+            }
+
+        answers = await asyncio.gather(*(server.ask("chat/completions", body(o), Scored) for o in options))
+        return [answer.tokens for answer in answers]
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)

@@ -1,0 +1,203 @@
+"""The connection to a server, and to several replicas of it."""
+
+import asyncio
+import json
+import logging
+import os
+import re
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import openai
+from pydantic import BaseModel, ValidationError
+
+from skillos.config.roles import Source
+from skillos.errors import Fault, InputError
+from skillos.llm.remote.wire import HOSTED, Listing
+
+log = logging.getLogger(__name__)
+Shape = TypeVar("Shape", bound=BaseModel)
+T = TypeVar("T")
+
+CONNECT_SECONDS = 30
+FIRST_BACKOFF = 0.5
+REST_SECONDS = 60
+"""How long a replica that has failed is tried only after the others."""
+
+_OVERFLOW = re.compile(
+    "maximum context length|context_length_exceeded|exceeds? the (available )?context"
+    "|max_tokens must be at least 1|input token count.*exceeds"
+    "|longer than the (maximum model|model's context) length",
+    re.IGNORECASE,
+)
+
+
+class Overflow(Exception):
+    """The request does not fit the model's context. The message is the server's."""
+
+
+class Unsupported(InputError):
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class Server:
+    """One address. It connects at the first request, and again after `close`, on whichever loop then runs."""
+
+    def __init__(self, url: str, settings: Source) -> None:
+        self.url, self.settings = url.rstrip("/"), settings
+        self.busy = 0
+        self.failed_at = float("-inf")
+        self._answered: set[str] = set()
+        self._listing: Listing | None = None
+
+    async def listing(self) -> Listing:
+        async with self._asking:
+            if self._listing is None:
+                with self._errors("models"):
+                    answer = await self._client.get(f"{self.url}/models", cast_to=bytes)
+                try:
+                    self._listing = Listing.model_validate_json(answer)
+                except ValidationError:
+                    raise InputError(f"{self.url} does not list its models as OpenAI's API does") from None
+        return self._listing
+
+    async def describe(self) -> tuple[str, int | None]:
+        """The provider, and the model's context length where that is known."""
+        provider, context = self.settings.provider, self.settings.context
+        if provider == "auto":
+            provider = HOSTED.get(urlsplit(self.url).hostname or "", provider)  # type: ignore[assignment]
+        if provider not in ("auto", "vllm"):
+            return provider, context
+        listing = await self.listing()
+        if provider == "auto":
+            owners = {card.owned_by for card in listing.data}
+            provider = "vllm" if "vllm" in owners else "llamacpp" if "llamacpp" in owners else "generic"
+        return provider, context or listing.contexts.get(self.settings.model or "")
+
+    async def ask(self, path: str, body: dict[str, Any], shape: type[Shape]) -> Shape:
+        """The client retries errors, honouring Retry-After. A 200 that holds no answer is retried here."""
+        for attempt in range(self.settings.retries + 1):
+            if attempt:
+                await asyncio.sleep(FIRST_BACKOFF * 2 ** min(attempt - 1, 4))
+            try:
+                return shape.model_validate_json(await self.post(path, body))
+            except ValidationError as error:
+                problem = error.errors()[0]
+        raise Fault(f"{self.url} gave no usable reply: {'.'.join(map(str, problem['loc']))} {problem['msg']}")
+
+    async def post(self, path: str, body: dict[str, Any]) -> bytes:
+        """A path that starts with a slash lies beside `/v1`, not below it."""
+        url = self.url.removesuffix("/v1") + path if path.startswith("/") else f"{self.url}/{path}"
+        async with self._slots:
+            with self._errors(path):
+                answer = await self._client.post(url, cast_to=bytes, content=json.dumps(body).encode())
+        self._answered.add(path)
+        return answer
+
+    async def close(self) -> None:
+        for name in ("_slots", "_asking"):
+            vars(self).pop(name, None)
+        if client := vars(self).pop("_client", None):
+            await client.close()
+
+    @cached_property
+    def _client(self) -> openai.AsyncOpenAI:
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"${self.settings.api_key_env} holds characters that no key has")
+        return openai.AsyncOpenAI(
+            base_url=self.url,
+            api_key=self._key or "none",
+            max_retries=self.settings.retries,
+            timeout=openai.Timeout(self.settings.timeout, connect=CONNECT_SECONDS, pool=None),
+            # With hundreds of requests in flight, the default pool takes three times the CPU.
+            http_client=openai.DefaultAioHttpClient(),
+        )
+
+    @cached_property
+    def _slots(self) -> asyncio.Semaphore:
+        return asyncio.Semaphore(self.settings.concurrency)
+
+    @cached_property
+    def _asking(self) -> asyncio.Lock:
+        return asyncio.Lock()
+
+    @property
+    def _key(self) -> str:
+        return os.environ.get(self.settings.api_key_env, "").strip()
+
+    @contextmanager
+    def _errors(self, path: str) -> Iterator[None]:
+        """The client's errors as ours. They are not chained, since a server may repeat the key in its own."""
+        try:
+            yield
+        except openai.APIStatusError as error:
+            raise self._refusal(error, path) from None
+        except openai.APIConnectionError as error:
+            raise Fault(f"no answer from {self.url}: {self._safe(str(error.__cause__) or error)}") from None
+
+    def _refusal(self, error: openai.APIStatusError, path: str) -> Exception:
+        status, body = error.status_code, error.body
+        said = self._safe(body.get("message", body) if isinstance(body, dict) else body)
+        message = f"{self.url} answered {status}: {said}"
+        if status in (401, 403):
+            unset = "" if self._key else ", which is not set"
+            return InputError(f"{message} (the key is read from ${self.settings.api_key_env}{unset})")
+        if status == 400 and _OVERFLOW.search(str(body)):
+            return Overflow(body)
+        if error.code in ("unsupported_parameter", "unsupported_value"):
+            return Unsupported(message, error.param)
+        # Once such a request has worked, the settings are right, and a refusal costs only its own task.
+        if status in (408, 409, 429) or status >= 500 or path in self._answered:
+            return Fault(message)
+        if status == 404 and path == "models":
+            message += " (does base_url end in /v1? For a server that lists no models, set provider)"
+        elif status == 404 and self._listing and self.settings.model not in self._listing.contexts:
+            message += f" (it serves: {self._safe(', '.join(self._listing.contexts))})"
+        return InputError(message)
+
+    def _safe(self, text: object) -> str:
+        """One short line without the key."""
+        text = re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)", "[key]", str(text)) if self._key else str(text)
+        return " ".join(text.split())[:500]
+
+
+class Replicas:
+    def __init__(self, settings: Source) -> None:
+        urls = [settings.base_url] if isinstance(settings.base_url, str) else settings.base_url or []
+        self.servers = [Server(url, settings) for url in urls]
+
+    async def run(self, work: Callable[[Server], Awaitable[T]], affinity: int | None = None) -> T:
+        """On the replica that `affinity` names, or else the idlest. If that one is down, on another."""
+        *others, last = self._order(affinity)
+        for server in others:
+            try:
+                return await self._on(server, work)
+            except Fault as fault:
+                log.warning("%s; trying another replica", fault)
+        return await self._on(last, work)
+
+    async def close(self) -> None:
+        for server in self.servers:
+            await server.close()
+
+    def _order(self, affinity: int | None) -> list[Server]:
+        rested = time.monotonic() - REST_SECONDS
+        servers = sorted(self.servers, key=lambda server: server.busy)
+        home = servers[0] if affinity is None else self.servers[affinity % len(servers)]
+        return sorted(servers, key=lambda server: (server.failed_at > rested, server is not home))
+
+    async def _on(self, server: Server, work: Callable[[Server], Awaitable[T]]) -> T:
+        server.busy += 1
+        try:
+            return await work(server)
+        except Fault:
+            server.failed_at = time.monotonic()
+            raise
+        finally:
+            server.busy -= 1

@@ -1,0 +1,106 @@
+"""Count a served model's tokens, without torch or transformers."""
+
+import json
+import logging
+import time
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import Tokenizer
+
+from skillos.config.roles import Role
+from skillos.errors import InputError
+from skillos.files import read_text
+from skillos.llm.base import Message
+
+log = logging.getLogger(__name__)
+
+BYTES_PER_TOKEN = 3
+MESSAGE_TOKENS = 16
+"""The estimate's allowance for what a chat template puts around one message."""
+
+_jinja = ImmutableSandboxedEnvironment(
+    trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+)
+_jinja.globals["strftime_now"] = time.strftime
+
+
+def estimate(text: str) -> int:
+    return -(-len(text.encode(errors="replace")) // BYTES_PER_TOKEN)
+
+
+class Vocabulary:
+    """The tokenizer and chat template in a hub repository or a folder."""
+
+    def __init__(self, name: str) -> None:
+        tokens, config, template = (
+            _file(name, file) for file in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
+        )
+        if tokens is None:
+            raise InputError(f"found no tokenizer.json for {name}")
+        try:
+            self._tokenizer = Tokenizer.from_file(str(tokens))
+            self._config = json.loads(read_text(config)) if config else {}
+        except Exception as error:  # tokenizers raises no narrower kind
+            raise InputError(f"cannot read the tokenizer of {name}: {error}") from None
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        source = read_text(template) if template else self._config.get("chat_template")
+        try:
+            self._template = _jinja.from_string(source) if isinstance(source, str) else None
+        except TemplateError:
+            self._template = None
+
+    def count(self, text: str) -> int:
+        whole = text.encode(errors="replace").decode()
+        return len(self._tokenizer.encode_batch_fast([whole], add_special_tokens=False)[0])
+
+    def render(self, messages: Sequence[Message], thinking: bool) -> str | None:
+        """The prompt as the model reads it, or None if its template needs more than plain Jinja."""
+        special = {name: self._config.get(name) or "" for name in ("bos_token", "eos_token")}
+        special = {name: t["content"] if isinstance(t, dict) else t for name, t in special.items()}
+        try:
+            return self._template and self._template.render(
+                messages=messages, add_generation_prompt=True, enable_thinking=thinking, **special
+            )
+        except TemplateError:
+            return None
+
+
+def count(settings: Role, text: str | Sequence[Message]) -> int:
+    found = vocabulary(settings.tokenizer, settings.model)
+    if isinstance(text, str):
+        return found.count(text) if found else estimate(text)
+    if found and (prompt := found.render(text, settings.thinking)):
+        return found.count(prompt)
+    return sum(count(settings, message.get("content") or "") + MESSAGE_TOKENS for message in text)
+
+
+@cache
+def vocabulary(tokenizer: str | None, model: str) -> Vocabulary | None:
+    """A tokenizer that the user names must exist. The model's own is taken if its name leads to one."""
+    if tokenizer:
+        return Vocabulary(tokenizer)
+    if "/" not in model and not Path(model).is_dir():
+        return None
+    try:
+        return Vocabulary(model)
+    except InputError as error:
+        log.warning("%s, so its tokens are estimated; set the role's tokenizer to count them", error)
+        return None
+
+
+def _file(name: str, file: str) -> Path | None:
+    if Path(name).is_dir():
+        return path if (path := Path(name, file)).is_file() else None
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        # The cache first: on a node with no internet, each question to the hub waits for its time-out.
+        found = try_to_load_from_cache(name, file) or hf_hub_download(name, file)
+    except (OSError, ValueError):
+        return None
+    return Path(found) if isinstance(found, str) else None

@@ -1,0 +1,158 @@
+"""What each provider is sent, and how its answers read."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel, Field, field_validator
+
+from skillos.config.roles import Role
+from skillos.llm.base import Reply, Request, Usage
+from skillos.skills.calls import format_call
+
+HOSTED = {"api.openai.com": "openai", "generativelanguage.googleapis.com": "gemini"}
+
+_OPEN_WEIGHTS = {"max_tokens", "seed", "top_k", "min_p", "chat_template_kwargs", "response_format"}
+ACCEPTED = {
+    "vllm": _OPEN_WEIGHTS | {"repetition_penalty"},
+    "llamacpp": _OPEN_WEIGHTS | {"repeat_penalty"},
+    "transformers": {"max_tokens", "seed", "chat_template_kwargs", "generation_config"},
+    "openai": {"max_completion_tokens", "seed", "response_format"},
+    "gemini": {"max_tokens"},
+    "generic": {"max_tokens", "seed"},
+}
+"""Beyond the fields that all take. vLLM ignores a field that it does not know; Gemini refuses the request."""
+
+
+def chat_body(provider: str, settings: Role, request: Request, max_tokens: int) -> dict[str, Any]:
+    """Neutral values are sent too, since a server fills a gap from the model's own generation config."""
+    temperature = settings.temperature if request.temperature is None else request.temperature
+    optional = {
+        "max_tokens": max_tokens,
+        "max_completion_tokens": max_tokens,
+        "seed": request.seed % (2**32 - 1) if provider == "llamacpp" else request.seed,
+        "top_k": settings.top_k,
+        "min_p": 0.0,
+        "repetition_penalty": 1.0,
+        "repeat_penalty": 1.0,
+        "chat_template_kwargs": {"enable_thinking": settings.thinking},
+        "generation_config": json.dumps(
+            {"do_sample": temperature > 0, "top_k": settings.top_k, "repetition_penalty": 1.0}
+        ),
+        "response_format": request.schema
+        and {"type": "json_schema", "json_schema": {"name": "answer", "schema": request.schema}},
+    }
+    body = {
+        "model": settings.model,
+        "messages": list(request.messages),
+        "tools": list(request.tools) or None,
+        "temperature": temperature,
+        "top_p": settings.top_p,
+        **{name: value for name, value in optional.items() if name in ACCEPTED[provider]},
+        **settings.extra_body,
+    }
+    return {name: value for name, value in body.items() if value is not None}
+
+
+class Card(BaseModel):
+    id: str
+    owned_by: str | None = None
+    parent: str | None = None
+    max_model_len: int | None = None
+    meta: dict[str, Any] | None = None
+
+
+class Listing(BaseModel):
+    data: list[Card]
+
+    @property
+    def contexts(self) -> dict[str, int | None]:
+        """Each model's context length, where the server says it. An adapter has its parent's."""
+        own = {card.id: card.max_model_len or (card.meta or {}).get("n_ctx") for card in self.data}
+        return {card.id: own[card.id] or own.get(card.parent or "") for card in self.data}
+
+
+class Function(BaseModel):
+    name: str
+    arguments: Any = None
+
+    @property
+    def text(self) -> str:
+        arguments = self.arguments
+        with suppress(TypeError, ValueError, RecursionError):  # broken arguments stay, as an invalid call
+            arguments = json.loads(arguments)
+        return format_call(self.name, arguments)
+
+
+class ToolCall(BaseModel):
+    function: Function
+
+
+class Said(BaseModel):
+    content: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[ToolCall] | None = None
+
+    @property
+    def text(self) -> str:
+        reasoning = self.reasoning or self.reasoning_content
+        parts = [self.content, *(call.function.text for call in self.tool_calls or [])]
+        return (f"<think>{reasoning}</think>" if reasoning else "") + "\n".join(filter(None, parts))
+
+
+class Finished(BaseModel):
+    finish_reason: str | None = None
+
+    @field_validator("finish_reason")
+    @classmethod
+    def _by_the_model(cls, reason: str | None) -> str | None:
+        if reason in ("abort", "error"):
+            raise ValueError("the server broke the reply off")
+        return reason
+
+
+class Choice(Finished):
+    message: Said | None = None
+
+
+class Tokens(BaseModel):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    total_tokens: int = 0
+
+    @property
+    def usage(self) -> Usage:
+        # Gemini counts its thinking in the total alone.
+        return Usage(
+            1, self.prompt_tokens, max(self.completion_tokens, self.total_tokens - self.prompt_tokens)
+        )
+
+
+class Chat(BaseModel):
+    choices: list[Choice] = Field(min_length=1)
+    usage: Tokens | None = None
+
+    @property
+    def reply(self) -> Reply:
+        choice = self.choices[0]
+        stop: Any = "length" if choice.finish_reason == "length" else "end"
+        return Reply((choice.message or Said()).text, stop, (self.usage or Tokens()).usage)
+
+
+class Logprob(BaseModel):
+    logprob: float
+
+
+class Scored(BaseModel):
+    """vLLM's log-probability of each prompt token but the first, by token id."""
+
+    prompt_logprobs: list[dict[int, Logprob] | None]
+
+    @property
+    def tokens(self) -> list[tuple[int, float]]:
+        return [(token, at.logprob) for step in self.prompt_logprobs if step for token, at in step.items()]
+
+
+class Counted(BaseModel):
+    count: int
