@@ -21,6 +21,7 @@ PACKAGES = ("skillos", "torch", "transformers", "peft", "accelerate", "verl", "v
 
 MAY_CHANGE = (
     "run.*",
+    "launch.*",
     "train.steps",
     "train.save_every",
     "train.keep",

@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt
 from skillos.config.base import Settings
 from skillos.config.evaluate import Eval
 from skillos.config.grouping import Grouping
+from skillos.config.launch import Launch
 from skillos.config.roles import (
     ContentJudgeRole,
     CuratorRole,
@@ -65,6 +66,7 @@ class Config(Settings):
     grouping: Grouping = Grouping()
     train: Train = Train()
     eval: Eval = Eval()
+    launch: Launch = Launch()
 
     def role(self, name: str) -> Role:
         """A role's settings, with the executor's model if it has none of its own."""

@@ -1,0 +1,40 @@
+# The paper's ALFWorld experiment, on two nodes of eight 80 GB GPUs: one serves, the other trains.
+# docs/reproduce.md lists the points that the paper leaves open.
+backend: verl
+env:
+  name: alfworld
+  max_turns: 30
+retrieval:
+  k: 5
+executor:  # also the judge of outcomes
+  model: Qwen/Qwen3-8B
+  base_url: http://127.0.0.1:8000/v1
+  history: 3
+curator:
+  model: Qwen/Qwen3-8B
+  temperature: 1.0
+  max_prompt_tokens: 16384
+  max_tokens: 4096
+content_judge:
+  model: Qwen/Qwen3-32B
+  base_url: http://127.0.0.1:8001/v1
+rewards:
+  function_call: 1.0
+  content: 0.1
+  compression: 0.05
+grouping:
+  by: family
+  size: 10
+train:
+  steps: 60
+  groups: 32
+  rollouts: 8
+  learning_rate: 1e-6
+  micro_batch_tokens: 20480
+  gradient_checkpointing: true
+eval:
+  seeds: 3
+launch:
+  servers:
+    executor: {replicas: 6}
+    content_judge: {gpus: 2}

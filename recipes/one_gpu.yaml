@@ -1,0 +1,31 @@
+# ALFWorld with a LoRA curator on one 80 GB GPU. One vLLM server takes under half of the card and plays
+# every role, the curator through its adapter; the trainer has the rest. Not the paper's method or scale.
+backend: torch
+env:
+  name: alfworld
+executor:
+  model: Qwen/Qwen3-8B
+  base_url: http://127.0.0.1:8000/v1
+  thinking: false
+  temperature: 0.7
+  top_p: 0.8
+  max_tokens: 512
+curator:
+  max_prompt_tokens: 8192
+  max_tokens: 2048
+grouping:
+  size: 5
+train:
+  steps: 40
+  groups: 4
+  rollouts: 8
+  learning_rate: 1e-5
+  lora: {rank: 16, alpha: 32}
+  credit: step
+  common_seeds: true
+  share_episodes: true
+  micro_batch_tokens: 10240
+  gradient_checkpointing: true
+launch:
+  servers:
+    executor: {shared: true}

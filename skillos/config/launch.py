@@ -1,0 +1,29 @@
+"""Settings of the model servers that `skillos launch` and the Slurm jobs start."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from skillos.config.base import Settings
+
+ServedRole = Literal["executor", "curator", "judge", "content_judge", "builder"]
+
+
+class Server(Settings):
+    replicas: NonNegativeInt = 1
+    """Servers for this role. At 0 none is started, and the role's own `base_url` is used."""
+    gpus: PositiveInt = 1
+    """GPUs per replica, in tensor parallel."""
+    shared: bool = False
+    """Take under half of each GPU's memory, and let the trainer use those GPUs too."""
+    args: list[str] = Field(default_factory=list)
+    """Further arguments of `vllm serve`."""
+
+
+class Launch(Settings):
+    servers: dict[ServedRole, Server] = Field(default_factory=dict)
+    """By role: `replicas`, `gpus`, `shared` and `args`."""
+    vllm: str = "vllm"
+    """The vLLM program, which may be in an environment of its own."""
+    timeout: PositiveFloat = 1800
+    """Seconds that the servers and Ray may take to start."""
