@@ -22,11 +22,13 @@ PACKAGES = ("skillos", "torch", "transformers", "peft", "accelerate", "verl", "v
 MAY_CHANGE = (
     "run.*",
     "launch.*",
+    "env.workers",
     "train.steps",
     "train.save_every",
     "train.keep",
     "train.micro_batch_tokens",
     "train.gradient_checkpointing",
+    "eval.token_budget",
     "*.base_url",
     "*.api_key_env",
     "*.concurrency",

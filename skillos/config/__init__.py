@@ -36,6 +36,10 @@ class Run(Settings):
 class Retrieval(Settings):
     k: NonNegativeInt = 5
     """Skills per task."""
+    by: Literal["bm25", "dense", "hybrid", "random"] = "bm25"
+    """`dense` ranks by the embedder's cosine, and `hybrid` fuses that ranking with BM25's."""
+    min_cosine: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    """The embedder finds no match below it."""
 
 
 class Config(Settings):

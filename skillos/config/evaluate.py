@@ -1,6 +1,9 @@
 """Settings of evaluation, also of the validation and the test that training runs."""
 
-from pydantic import PositiveInt
+from pathlib import PurePath
+from typing import Any
+
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from skillos.config.base import Settings
 
@@ -12,3 +15,23 @@ class Eval(Settings):
     """Tasks per stream. Default: all."""
     batch: PositiveInt = 1
     """Tasks that share one snapshot of the repository."""
+    envs: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Benchmarks beside `env`: a list of names, or each one's `env` keys by its name."""
+    executors: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Executors beside `executor`: a list of models, or by a label the `executor` keys that differ."""
+    curators: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Curators beside `curator`, in the same two forms. Checkpoints of a training run give a curve."""
+    token_budget: PositiveInt | None = None
+    """Tokens of all roles, over every resume, after which `skillos eval` starts no further episode."""
+
+    @field_validator("envs", "executors", "curators", mode="before")
+    @classmethod
+    def _labelled(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, list):
+            return value
+        names = list(dict.fromkeys(map(str, value)))
+        if info.field_name == "envs":
+            return {name: {} for name in names}
+        short = [PurePath(name).name for name in names]
+        labels = short if len(set(short)) == len(names) else names
+        return {label: {"model": name} for label, name in zip(labels, names, strict=True)}

@@ -8,13 +8,14 @@ from typing import Any, ClassVar
 from skillos.agents import Context, Episode, Verdict
 from skillos.agents.curator import Curator
 from skillos.envs import Task
-from skillos.methods.base import Lesson, Method
+from skillos.methods.base import Lesson
+from skillos.methods.retrieval import Retrieving
 from skillos.skills import Edit, Skill, SkillRepo
 from skillos.skills.tools import NAME_TAKEN, NO_CHANGE
 
 
 @dataclass
-class SkillOS(Method):
+class SkillOS(Retrieving):
     library: Path | None = None
     """A folder of skills to start from. It is only read."""
 
@@ -26,7 +27,7 @@ class SkillOS(Method):
         self._tokens = cache(self.curator.model.count)
 
     async def recall(self, task: Task, seed: int) -> Context:
-        return Context.of(self.repo.search(task.text, self.kit.config.retrieval.k))
+        return Context.of(await self.find_skills(self.repo, task.text, seed))
 
     async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
         # Another task of the same batch may have edited the retrieved skills since.

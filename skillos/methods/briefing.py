@@ -1,0 +1,61 @@
+"""Read-time briefing: store successful episodes whole, and condense the nearest for each new task."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pydantic import PositiveInt
+
+from skillos.agents import Context, Episode, Verdict
+from skillos.agents.prompt import Prompt
+from skillos.envs import Task
+from skillos.llm import Request
+from skillos.methods.base import Lesson
+from skillos.methods.retrieval import Retrieving, Texts
+from skillos.skills import Edit, Skill
+
+
+@dataclass
+class Briefing(Retrieving):
+    episodes: PositiveInt = 3
+    """Stored episodes behind one briefing, within `retrieval.k`."""
+
+    learns: ClassVar = True
+
+    def __post_init__(self) -> None:
+        self._builder, self._prompt = self.kit.models["builder"], Prompt("briefing/brief")
+        self.restore({"episodes": []})
+
+    async def recall(self, task: Task, seed: int) -> Context:
+        names = await self.find_keys(self._tasks, task.text, seed)
+        if not (nearest := tuple(self.repo[name] for name in names[: self.episodes])):
+            return Context()
+        traces = "\n\n".join(f"Task: {stored.description}\n{stored.body}" for stored in nearest)
+        messages = self._prompt.fit(
+            self._builder,
+            self.kit.config.builder.max_prompt_tokens,
+            {"episodes": traces, "task": task.text},
+            about=self.kit.about,
+        )
+        briefing = (await self._builder.generate(Request(messages, seed))).answer
+        return Context(briefing, nearest if briefing else ())
+
+    async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
+        if not verdict.success:
+            return Lesson(size=len(self.repo))
+        stored = self._keep(" ".join(episode.task.text.split()), episode.trajectory)
+        return Lesson((Edit("insert_skill", after=stored),), len(self.repo))
+
+    def state(self) -> dict[str, Any]:
+        return {"episodes": [[stored.description, stored.body] for stored in self.repo.values()]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.repo: dict[str, Skill] = {}
+        self._tasks = Texts()
+        for task, trajectory in state["episodes"]:
+            self._keep(task, trajectory)
+
+    def _keep(self, task: str, trajectory: str) -> Skill:
+        stored = Skill(f"episode-{len(self.repo) + 1}", task, trajectory)
+        self.repo[stored.name] = stored
+        self._tasks.put(stored.name, task)
+        return stored

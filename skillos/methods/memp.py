@@ -1,0 +1,160 @@
+"""MemP: keep each task's trajectory, a script written from it, or both, and repair those that mislead."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, NonNegativeFloat, PositiveInt
+
+from skillos import seeds
+from skillos.agents import Context, Episode, Verdict
+from skillos.agents.prompt import Prompt, cut_middle
+from skillos.agents.structured import ask
+from skillos.envs import Task
+from skillos.llm import Message, Request
+from skillos.methods.base import Lesson
+from skillos.methods.retrieval import Retrieving, Texts
+from skillos.skills import Edit, Skill
+
+
+class Keywords(BaseModel):
+    keywords: list[str]
+
+
+class Adjustment(BaseModel):
+    diagnosis: str = ""
+    script: str
+
+
+@dataclass(frozen=True)
+class Memory:
+    name: str
+    task: str
+    script: str
+    trajectory: str
+    keywords: list[str] = field(default_factory=list)
+    uses: int = 0
+    wins: int = 0
+
+    @property
+    def skill(self) -> Skill:
+        body = "\n\n".join(part for part in (self.script, self.trajectory) if part)
+        return Skill(self.name, " ".join(self.task.split()), body)
+
+
+@dataclass
+class MemP(Retrieving):
+    build: Literal["script", "trajectory", "both"] = "both"
+    """What a memory holds."""
+    match: Literal["tasks", "keywords"] = "tasks"
+    """`keywords` is AveFact: the mean cosine of the task's keywords with their nearest in a memory's."""
+    update: Literal["vanilla", "validation", "adjustment"] = "adjustment"
+    """Add every episode; add only successes; or add successes and rewrite the memory behind a failure."""
+    trial: PositiveInt | None = 3
+    """Uses after which a memory that has failed more often than not is deleted. `null` deletes none."""
+    trajectory_chars: PositiveInt = 4000
+    """A longer stored trajectory loses its middle."""
+    temperature: NonNegativeFloat = 0.2
+    """Of the builder."""
+
+    learns: ClassVar = True
+
+    def __post_init__(self) -> None:
+        self.restore({"memories": [], "written": 0})
+
+    async def recall(self, task: Task, seed: int) -> Context:
+        if self.match == "keywords":
+            names = await self._by_keywords(task, seed)
+        else:
+            names = await self.find_keys(self._tasks, task.text, seed)
+        return Context.of(self.repo[name].skill for name in names)
+
+    async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
+        counts: Counter[str] = Counter()
+        changes: list[tuple[Memory | None, Memory | None]] = []
+        # Only the best match answers for the outcome. Another task of this batch may have deleted it.
+        if verdict.readable and context.skills and (top := self.repo.get(context.skills[0].name)):
+            changes.append((top, await self._reviewed(top, episode, verdict, seed, counts)))
+        kept = {memory.task for memory in self.repo.values()} - {
+            old.task for old, new in changes if old and not new
+        }
+        if (verdict.success or self.update == "vanilla") and episode.task.text not in kept:
+            changes.append((None, await self._built(episode, seed, counts)))
+        edits = [edit for old, new in changes if (edit := self._change(old, new))]
+        return Lesson(tuple(edits), len(self.repo), counts=dict(counts))
+
+    def state(self) -> dict[str, Any]:
+        return {"memories": list(map(asdict, self.repo.values())), "written": self._written}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.repo: dict[str, Memory] = {}
+        self._tasks, self._written = Texts(), 0
+        for memory in state["memories"]:
+            self._change(None, Memory(**memory))
+        self._written = state["written"]
+
+    async def _reviewed(
+        self, memory: Memory, episode: Episode, verdict: Verdict, seed: int, counts: Counter[str]
+    ) -> Memory | None:
+        memory = replace(memory, uses=memory.uses + 1, wins=memory.wins + verdict.success)
+        if self.trial and memory.uses >= self.trial and 2 * memory.wins < memory.uses:
+            return None
+        if verdict.success or self.update != "adjustment":
+            return memory
+        messages = self._prompt(
+            "adjust", trajectory=episode.trajectory, memory=memory.skill.prompt_text, task=episode.task.text
+        )
+        found = await self._ask(messages, Adjustment, seed, counts)
+        return replace(memory, script=found.script.strip() or memory.script) if found else memory
+
+    async def _built(self, episode: Episode, seed: int, counts: Counter[str]) -> Memory | None:
+        task, script = episode.task, ""
+        if self.build != "trajectory":
+            messages = self._prompt("script", trajectory=episode.trajectory, task=task.text)
+            request = Request(messages, seeds.derive(seed, "script"), self.temperature)
+            script = (await self.kit.models["builder"].generate(request)).answer
+            counts.update(replies=1, malformed=int(not script))
+        trajectory = "" if self.build == "script" else cut_middle(episode.trajectory, self.trajectory_chars)
+        keywords = await self._keywords(task, seed, counts) if self.match == "keywords" else []
+        memory = Memory(f"memory-{self._written + 1}", task.text, script, trajectory, keywords)
+        return memory if script or trajectory else None
+
+    def _change(self, old: Memory | None, new: Memory | None) -> Edit | None:
+        """The edit that it amounts to, if any text changed."""
+        if new:
+            self.repo[new.name] = new
+            self._tasks.put(new.name, new.task)
+            self._written += old is None
+        elif old:
+            del self.repo[old.name]
+            self._tasks.remove(old.name)
+        before, after = old.skill if old else None, new.skill if new else None
+        tool = "update_skill" if old and new else "insert_skill" if new else "delete_skill"
+        return Edit(tool, before, after) if before != after else None
+
+    async def _by_keywords(self, task: Task, seed: int) -> list[str]:
+        if not self.repo:
+            return []
+        embed = self.kit.models.embedder.embed
+        wanted = await embed(await self._keywords(task, seed, Counter()))
+        cosines = {
+            name: (wanted @ (await embed(memory.keywords)).T).max(axis=1).mean()
+            for name, memory in self.repo.items()
+        }
+        return self.best(cosines)[: self.search.k]
+
+    async def _keywords(self, task: Task, seed: int, counts: Counter[str]) -> list[str]:
+        """The task's whole text stands in if the builder names none."""
+        found = await self._ask(self._prompt("keywords", task=task.text), Keywords, seed, counts)
+        return found.keywords if found and found.keywords else [task.text]
+
+    async def _ask(self, messages: list[Message], shape: type[Any], seed: int, counts: Counter[str]) -> Any:
+        found, malformed = await ask(
+            self.kit.models["builder"], messages, shape, seed, temperature=self.temperature
+        )
+        counts.update(replies=malformed + bool(found), malformed=malformed)
+        return found
+
+    def _prompt(self, name: str, **long: str) -> list[Message]:
+        budget = self.kit.config.builder.max_prompt_tokens
+        return Prompt(f"memp/{name}").fit(self.kit.models["builder"], budget, long, about=self.kit.about)

@@ -1,0 +1,92 @@
+"""ReasoningBank: distil up to three lessons from each episode, won or lost, and only ever append."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, NonNegativeFloat, PositiveInt, StringConstraints
+
+from skillos.agents import Context, Episode, Verdict
+from skillos.agents.prompt import Prompt
+from skillos.agents.structured import ask
+from skillos.envs import Task
+from skillos.methods.base import Lesson
+from skillos.methods.retrieval import Retrieving, Texts
+from skillos.skills import Edit, Skill, SkillRepo
+from skillos.skills.skill import slug
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Item(BaseModel):
+    title: Text
+    description: Text
+    content: Text
+
+
+class Extraction(BaseModel):
+    explanation: str = ""
+    items: list[Item]
+
+
+@dataclass
+class ReasoningBank(Retrieving):
+    match: Literal["items", "tasks"] = "items"
+    """What a task is compared with: the items, or earlier tasks, each of which brings all of its items."""
+    max_items: PositiveInt = 3
+    """Items kept from one episode."""
+    temperature: NonNegativeFloat = 1.0
+    """Of the builder as it extracts them."""
+
+    learns: ClassVar = True
+
+    def __post_init__(self) -> None:
+        self._builder, self._prompt = self.kit.models["builder"], Prompt("reasoningbank/extract")
+        self.restore({"episodes": []})
+
+    async def recall(self, task: Task, seed: int) -> Context:
+        if self.match == "items":
+            items = await self.find_skills(self.repo, task.text, seed)
+        else:
+            keys = await self.find_keys(self._tasks, task.text, seed)
+            items = [item for key in keys for item in self._items[key]]
+        found = Context.of(items)
+        return Context(self._prompt.block("context", items=found.text), found.skills) if items else found
+
+    async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
+        if not verdict.readable:  # the two prompts teach opposite things, so a guess would mislead
+            return Lesson(size=len(self.repo))
+        long = {"trajectory": episode.trajectory, "task": episode.task.text, "rationale": verdict.rationale}
+        messages = self._prompt.fit(
+            self._builder,
+            self.kit.config.builder.max_prompt_tokens,
+            long,
+            about=self.kit.about,
+            success=verdict.success,
+            most=self.max_items,
+        )
+        found, malformed = await ask(self._builder, messages, Extraction, seed, temperature=self.temperature)
+        items = [
+            Skill(slug(f"{number} {item.title}"), " ".join(item.description.split()), item.content)
+            for number, item in enumerate(found.items[: self.max_items] if found else [], len(self.repo) + 1)
+        ]
+        self._keep(episode.task.text, items)
+        edits = tuple(Edit("insert_skill", after=item) for item in items)
+        counts = {"replies": malformed + bool(found), "malformed": malformed}
+        return Lesson(edits, len(self.repo), counts=counts)
+
+    def state(self) -> dict[str, Any]:
+        tasks = self._tasks.texts
+        return {"episodes": [[tasks[key], list(map(asdict, items))] for key, items in self._items.items()]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.repo, self._tasks = SkillRepo(), Texts()
+        self._items: dict[str, list[Skill]] = {}
+        for task, items in state["episodes"]:
+            self._keep(task, [Skill(**item) for item in items])
+
+    def _keep(self, task: str, items: list[Skill]) -> None:
+        if items:
+            self._items[items[0].name] = items
+            self._tasks.put(items[0].name, task)
+        for item in items:
+            self.repo.change(None, item)
