@@ -16,6 +16,11 @@ from skillos.skills import Skill
 _ACTION = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.DOTALL | re.IGNORECASE)
 
 
+def tagged_action(answer: str) -> str | None:
+    actions = _ACTION.findall(answer)
+    return actions[-1].strip() or None if actions else None
+
+
 @dataclass(frozen=True)
 class Task:
     """All that a method may know of a task. Its answer stays in the environment."""
@@ -74,8 +79,7 @@ class Env(ABC):
 
     def read_action(self, answer: str) -> str | None:
         """The action in an executor's answer (its reply without thinking), or None if it holds none."""
-        actions = _ACTION.findall(answer)
-        return actions[-1].strip() or None if actions else None
+        return tagged_action(answer)
 
     def pose(self, source: Task, text: str) -> Task:
         """A new task with this text, checked as `source` is. Only where `poses` is set."""

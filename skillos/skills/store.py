@@ -31,6 +31,33 @@ def read_skill(file: Path) -> Skill:
         raise InputError(f"{file}: {error}") from None
 
 
+def name_clash(file: Path, name: str, owner: Path) -> InputError:
+    return InputError(f"{file}: the name '{name}' is already used by {owner}")
+
+
+def bring_companions(old: Path, new: Path, move: bool) -> None:
+    """Take along the scripts and notes beside a skill, but not other skills."""
+    for path in list(old.parent.glob("*")):
+        target = new.parent / path.name
+        holds_skill = path.match(_SKILL_FILE) or (path.is_dir() and skill_files(path))
+        if holds_skill or target.exists() or new.is_relative_to(path):
+            continue
+        new.parent.mkdir(exist_ok=True)
+        if move:
+            path.rename(target)
+        elif path.is_dir():
+            shutil.copytree(path, target, symlinks=True)
+        else:
+            shutil.copy2(path, target, follow_symlinks=False)
+
+
+def remove_skill(file: Path, root: Path) -> None:
+    file.unlink(missing_ok=True)
+    if file.parent != root:
+        with contextlib.suppress(OSError):  # the folder stays if anything else is in it
+            file.parent.rmdir()
+
+
 class Store:
     """Remembers which files a repository has read or written, so that saving touches no others."""
 
@@ -64,36 +91,15 @@ class Store:
         for skill in skills:
             file, home = files[skill.name], self._homes.get(skill.name)
             if home and home != file:
-                self._bring_companions(home, file, move=home.parent.is_relative_to(root))
+                bring_companions(home, file, move=home.parent.is_relative_to(root))
             if self._seen.get(file) != skill or not file.exists():
                 write_text(file, skill.text)
             self._seen[file], self._homes[skill.name] = skill, file
         for file in set(ours.values()) - set(files.values()):
-            self._remove(file, root)
+            del self._seen[file]
+            remove_skill(file, root)
 
     def _admit(self, file: Path, skill: Skill) -> None:
         if skill.name in self._homes:
-            raise InputError(f"{file}: the name '{skill.name}' is already used by {self._homes[skill.name]}")
+            raise name_clash(file, skill.name, self._homes[skill.name])
         self._seen[file], self._homes[skill.name] = skill, file
-
-    def _bring_companions(self, old: Path, new: Path, move: bool) -> None:
-        """Take along the scripts and notes beside a skill, but not other skills."""
-        for path in list(old.parent.glob("*")):
-            target = new.parent / path.name
-            holds_skill = path.match(_SKILL_FILE) or (path.is_dir() and skill_files(path))
-            if holds_skill or target.exists() or new.is_relative_to(path):
-                continue
-            new.parent.mkdir(exist_ok=True)
-            if move:
-                path.rename(target)
-            elif path.is_dir():
-                shutil.copytree(path, target, symlinks=True)
-            else:
-                shutil.copy2(path, target, follow_symlinks=False)
-
-    def _remove(self, file: Path, root: Path) -> None:
-        del self._seen[file]
-        file.unlink(missing_ok=True)
-        if file.parent != root:
-            with contextlib.suppress(OSError):  # the folder stays if anything else is in it
-                file.parent.rmdir()
