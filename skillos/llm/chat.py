@@ -1,0 +1,47 @@
+"""Messages to tokens and tokens to a reply, the same way whichever engine does the sampling."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from skillos.errors import InputError
+from skillos.llm.base import Message, Reply, Sampled, Usage
+
+
+class Chat:
+    def __init__(self, tokenizer: Any, thinking: bool) -> None:
+        if not tokenizer.chat_template:
+            raise InputError(f"{tokenizer.name_or_path} has no chat template; use an instruction-tuned model")
+        self.tokenizer, self.thinking = tokenizer, thinking
+        special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+
+    def encode(self, messages: Sequence[Message]) -> tuple[int, ...]:
+        """The whole prompt, up to where the reply begins."""
+        plain = [{**message, "content": self._defuse(message.get("content") or "")} for message in messages]
+        text = self.tokenizer.apply_chat_template(
+            plain, tokenize=False, add_generation_prompt=True, enable_thinking=self.thinking
+        )
+        return self._ids(text)
+
+    def encode_text(self, text: str) -> tuple[int, ...]:
+        return self._ids(self._defuse(text))
+
+    def count(self, text: str | Sequence[Message]) -> int:
+        return len(self.encode_text(text) if isinstance(text, str) else self.encode(text))
+
+    def reply(self, sampled: Sampled, ended: bool) -> Reply:
+        """`ended` says that the model stopped by itself, not at the token limit."""
+        text = self.tokenizer.decode(list(sampled.reply), skip_special_tokens=True)
+        if self.tokenizer.decode(list(sampled.prompt[-8:])).rstrip().endswith("<think>"):
+            text = "<think>" + text  # or thinking that is cut short would pass for an answer
+        usage = Usage(1, len(sampled.prompt), len(sampled.reply))
+        return Reply(text, "end" if ended else "length", usage, sampled)
+
+    def _ids(self, text: str) -> tuple[int, ...]:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _defuse(self, text: str) -> str:
+        """A task that mentions `<|im_end|>` must not end its turn, so a zero-width space breaks it up."""
+        text = text.encode(errors="replace").decode()
+        return self._special.sub(lambda token: f"{token[0][0]}\u200b{token[0][1:]}", text)
