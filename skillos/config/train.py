@@ -1,11 +1,24 @@
 """Settings of training and its rewards. The defaults are the paper's."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from skillos.config.base import Settings
+
+
+class CustomTerm(Settings):
+    """Any further keys go to its `_target_`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    target: str = Field(alias="_target_")
+    """A class whose instances are called with a record and a seed, and give that task's score."""
+    weight: float = 1.0
+    """At 0 it is not built."""
+    delay: NonNegativeInt = 0
+    """Tasks that pass before a curation can affect the score: 1 if it is about the next episode."""
 
 
 class Rewards(Settings):
@@ -19,8 +32,8 @@ class Rewards(Settings):
     """Weight of one minus the repository's tokens over the curator's input tokens."""
     silence: Annotated[float, Field(ge=0, le=1)] = 0.0
     """The `function_call` score of a reply with no call. At 0, declining to edit is penalised."""
-    custom: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """Your own terms by name, each with a `_target_`, a `weight` and its keywords."""
+    custom: dict[str, CustomTerm] = Field(default_factory=dict)
+    """Your own terms, by name."""
 
 
 class Lora(Settings):
@@ -43,13 +56,15 @@ class WarmStart(Settings):
 
 class Train(Settings):
     steps: NonNegativeInt = 60
-    """GRPO steps, each one update."""
+    """GRPO steps."""
     groups: PositiveInt = 32
     """Task groups per step."""
     rollouts: Annotated[int, Field(ge=2)] = 8
     """Rollouts per group."""
     learning_rate: PositiveFloat = 1e-6
     """Constant, for AdamW without weight decay."""
+    epochs: PositiveInt = 1
+    """Updates on each step's rollouts. The ratio is 1 in the first, so `clip` acts from the second on."""
     clip: PositiveFloat = 0.2
     """How far the probability ratio may move from 1 and still earn a gradient."""
     kl: NonNegativeFloat = 0.001
@@ -63,7 +78,7 @@ class Train(Settings):
     common_seeds: bool = False
     """One executor seed per task position across a group, so that rewards differ through the skills."""
     share_episodes: bool = False
-    """Play once what a group's rollouts have in common: the first task, and any same task, skills and seed."""
+    """Play once what a group's rollouts share: the first task, and any same task, skills and seed."""
     lora: Lora | None = None
     """Train an adapter in place of the full weights."""
     micro_batch_tokens: PositiveInt = 4096

@@ -1,0 +1,64 @@
+"""Find a config's mistakes before any model loads."""
+
+from pathlib import Path
+
+from skillos import envs
+from skillos.agents.prompt import Prompt, for_env
+from skillos.config import Config
+from skillos.errors import InputError
+from skillos.grouping import Groups
+from skillos.skills import SkillRepo
+from skillos.train.demonstrations import read_demonstrations
+
+
+def check(config: Config) -> None:
+    _check_sampling(config)
+    _check_roles(config)
+    env = envs.make(**config.env)
+    tasks = env.tasks("train")
+    Groups(tasks, config.grouping, config.seed)
+    for split in [env.split, *(["val"] if config.train.validate_every else [])]:
+        held_out = {task.id for task in env.tasks(split)}
+        if not held_out:
+            raise InputError(f"too few tasks: the split '{split}' is empty")
+        if held_out & {task.id for task in tasks}:
+            raise InputError(f"the split '{split}' holds training tasks, so it cannot test the curator")
+    for prompt in (config.curator.prompt, config.executor.prompt or for_env(env.prompts, "executor")):
+        Prompt(prompt)
+    if config.train.library:
+        SkillRepo.load(config.train.library)
+    warm_start = config.train.warm_start
+    if warm_start.steps and warm_start.path:
+        read_demonstrations(warm_start.path)
+    elif warm_start.steps and env.example_skill(tasks[0], 0) is None:
+        raise InputError(
+            "this environment has no examples: set train.warm_start.path, or train.warm_start.steps=0"
+        )
+
+
+def _check_sampling(config: Config) -> None:
+    curator, train = config.curator, config.train
+    if curator.temperature == 0:
+        raise InputError("curator.temperature must be above 0 in training, or all rollouts would be alike")
+    if curator.top_p != 1 or curator.top_k:
+        raise InputError(
+            "training needs curator.top_p=1 and curator.top_k=0: the loss assumes every token can be drawn"
+        )
+    if curator.adapter or curator.custom:
+        raise InputError("training starts from a whole model: leave out curator.adapter and curator.custom")
+    if train.discount != 1 and train.credit != "step":
+        raise InputError("train.discount needs train.credit=step")
+
+
+def _check_roles(config: Config) -> None:
+    needed = {
+        "curator": True,
+        "executor": not config.executor.agent,
+        "judge": not config.judge.truth,
+        "content_judge": config.rewards.content != 0,
+    }
+    for name in (name for name in needed if needed[name]):
+        role = config.role(name)
+        model = role.model or ""
+        if not role.base_url and model.startswith(("/", ".")) and not Path(model).is_dir():
+            raise InputError(f"{name}.model: there is no folder {model}")

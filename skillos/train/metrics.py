@@ -1,0 +1,67 @@
+"""What a step's rollouts say about training, as one row of `metrics.jsonl`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from skillos.methods.records import Record
+from skillos.rewards import Term
+from skillos.skills.tools import TOOLS
+from skillos.train.advantages import earnings
+from skillos.train.rollouts import Group
+
+
+def dropped(groups: Sequence[Group]) -> float:
+    """The share of rollouts that faults have made useless."""
+    return 1 - sum(len(group.usable) for group in groups) / sum(len(group.rollouts) for group in groups)
+
+
+def step_metrics(groups: Sequence[Group], terms: Sequence[Term]) -> dict[str, float]:
+    rollouts = [rollout for group in groups for rollout in group.usable]
+    records = [record for rollout in rollouts for record in rollout.records]
+    later = [record.success for record in records if record.position and record.success is not None]
+    return {
+        **_rewards([group for group in groups if group.usable], terms),
+        **({"success": fmean(later)} if later else {}),
+        "repo_size": fmean(rollout.records[-1].lesson.size for rollout in rollouts),
+        "episodes": sum(group.episodes for group in groups),
+        "dropped": dropped(groups),
+        "unjudged": sum(None in scores.values() for rollout in rollouts for scores in rollout.scores),
+        **_counts(records),
+    }
+
+
+def _rewards(groups: Sequence[Group], terms: Sequence[Term]) -> dict[str, float]:
+    by_group = [np.array([earnings(group.usable, term).sum(axis=1) for term in terms]) for group in groups]
+    values = np.hstack(by_group)  # term, rollout
+    centred = np.hstack([group - group.mean(axis=1, keepdims=True) for group in by_group]).round(12)
+    weights = np.array([term.weight for term in terms])
+    total = weights @ centred
+    # A term's covariance with the total, so that the shares add up to 1.
+    shares = weights * (centred @ total) / (total @ total or 1)
+    metrics = {"reward": (weights @ values).mean(), "reward_std": total.std()}
+    for term, value, deviations, share in zip(terms, values, centred, shares, strict=True):
+        metrics[f"reward/{term.name}"] = value.mean()
+        metrics[f"reward_std/{term.name}"] = deviations.std()
+        metrics[f"variance_share/{term.name}"] = share
+    return {key: float(value) for key, value in metrics.items()}
+
+
+def _counts(records: Sequence[Record]) -> dict[str, float]:
+    counts = Counter(
+        {f"calls/{name}": 0 for name in [*(tool["function"]["name"] for tool in TOOLS), "invalid"]}
+    )
+    for record in records:
+        lesson = record.lesson
+        counts.update(f"calls/{edit.tool if edit.ok else 'invalid'}" for edit in lesson.edits)
+        counts.update({f"gaming/{name}": count for name, count in lesson.counts.items()})
+        counts["truncated_replies"] += bool(lesson.reply and lesson.reply.stop != "end")
+        counts["unread_actions"] += (
+            sum(t.action is None for t in record.episode.turns) if record.episode else 0
+        )
+        counts.update(
+            {f"tokens/{role}": use.prompt_tokens + use.reply_tokens for role, use in record.usage.items()}
+        )
+    return dict(counts)

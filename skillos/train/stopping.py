@@ -1,0 +1,27 @@
+"""Stop cleanly when a scheduler asks: SIGTERM, or the SIGUSR1 that Slurm sends ahead of it."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class StopSignal:
+    """A signal cancels the rollouts under way. It never interrupts an update or a save."""
+
+    def __init__(self) -> None:
+        self._asked = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGUSR1):
+            asyncio.get_running_loop().add_signal_handler(number, self._asked.set)
+
+    async def unless_asked(self, work: Coroutine[Any, Any, T]) -> T | None:
+        task, asked = asyncio.create_task(work), asyncio.create_task(self._asked.wait())
+        try:
+            await asyncio.wait([task, asked], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            task.cancel()
+            asked.cancel()
+            await asyncio.wait([task])
+        return None if task.cancelled() else task.result()

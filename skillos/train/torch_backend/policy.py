@@ -1,0 +1,92 @@
+"""The curator's trainable weights: a LoRA adapter on a base that other roles may share, or a whole model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, load_peft_weights, set_peft_model_state_dict
+from safetensors import SafetensorError
+from transformers import AutoModelForCausalLM
+
+from skillos import seeds
+from skillos.config import Config
+from skillos.llm.local import Host, LocalModel
+from skillos.llm.local.network import Network
+from skillos.train.curators import write_card
+
+
+class Policy:
+    def __init__(self, config: Config, host: Host) -> None:
+        self.config = config
+        role, lora = config.role("curator"), config.train.lora
+        self.adapter = "policy" if lora else None
+        self.network = host.network(role) if lora else Network(role, full_precision=True)
+        model = self.network.model
+        if lora:
+            torch.manual_seed(seeds.derive(config.seed, "lora"))  # every rank starts from the same adapter
+            settings = LoraConfig(
+                "CAUSAL_LM", r=lora.rank, lora_alpha=lora.alpha, target_modules="all-linear"
+            )
+            self.network.add_adapter("policy", settings)
+        if config.train.gradient_checkpointing:
+            model.gradient_checkpointing_enable({"use_reentrant": False})
+        _remove_dropout(model)
+        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.sampler = LocalModel(
+            self.network, host.batcher, role.model_copy(update={"adapter": self.adapter})
+        )
+
+    @contextmanager
+    def training(self) -> Iterator[Any]:
+        with self.network.using(self.adapter) as model:
+            try:
+                yield model.train()
+            finally:
+                model.eval()
+
+    def snapshot(self) -> list[torch.Tensor]:
+        return [parameter.detach().clone() for parameter in self.parameters]
+
+    @contextmanager
+    def at(self, snapshot: list[torch.Tensor]) -> Iterator[Any]:
+        """The model as it was at `snapshot`, for scoring alone."""
+        current = [parameter.data for parameter in self.parameters]
+        self._point_at(snapshot)
+        try:
+            with self.network.using(self.adapter) as model, torch.no_grad():
+                yield model
+        finally:
+            self._point_at(current)
+
+    def save(self, folder: Path) -> None:
+        try:
+            if self.adapter:
+                self.network.peft.save_pretrained(folder, save_embedding_layers=False)
+            else:
+                self.network.model.save_pretrained(folder)
+                self.network.tokenizer.save_pretrained(folder)
+        except SafetensorError as error:
+            raise OSError(f"cannot write {folder}: {error}") from None
+        write_card(folder, self.config)
+
+    def load(self, folder: Path) -> None:
+        if self.adapter:
+            set_peft_model_state_dict(self.network.peft, load_peft_weights(str(folder), device="cpu"))
+        else:
+            stored = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+            self.network.model.load_state_dict(stored.state_dict())
+
+    def _point_at(self, tensors: list[torch.Tensor]) -> None:
+        for parameter, tensor in zip(self.parameters, tensors, strict=True):
+            parameter.data = tensor
+
+
+def _remove_dropout(model: Any) -> None:
+    """The trainer must score a token as the sampler did."""
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+        if hasattr(module, "attention_dropout"):
+            module.attention_dropout = 0.0
