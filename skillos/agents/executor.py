@@ -6,8 +6,10 @@ from typing import Literal, Protocol
 from skillos import plugins, seeds
 from skillos.agents.episode import Context, Episode, Outcome, Turn
 from skillos.agents.prompt import Prompt, for_env
+from skillos.agents.referee import ModelReferee
 from skillos.config.roles import ExecutorRole
 from skillos.envs import Env, Observation, Task
+from skillos.envs.questions import Table
 from skillos.llm import Model, Reply, Request
 from skillos.llm.roles import Models
 
@@ -81,6 +83,8 @@ class ModelExecutor:
 
 def make_executor(env: Env, models: Models) -> Executor:
     settings = models.config.executor
+    if isinstance(env, Table) and env.grader == "judge":
+        env.referee = ModelReferee(models)
     if settings.agent:
         return plugins.build("executor.agent", settings.agent, env)
     return ModelExecutor(env, models["executor"], settings)

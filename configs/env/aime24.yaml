@@ -1,0 +1,4 @@
+_target_: skillos.envs.questions.Exam
+label: aime24
+dataset: Maxwell-Jia/AIME_2024
+grader: math

@@ -1,0 +1,5 @@
+_target_: skillos.envs.questions.Exam
+label: aime25
+dataset: math-ai/aime25
+dataset_split: test
+grader: math

@@ -1,0 +1,3 @@
+_target_: skillos.envs.questions.Table
+label: math
+grader: math
