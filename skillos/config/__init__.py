@@ -19,6 +19,7 @@ from skillos.config.roles import (
     Source,
 )
 from skillos.config.train import Rewards, Train
+from skillos.config.verl import Verl
 from skillos.errors import InputError
 
 
@@ -69,6 +70,7 @@ class Config(Settings):
     rewards: Rewards = Rewards()
     grouping: Grouping = Grouping()
     train: Train = Train()
+    verl: Verl = Verl()
     eval: Eval = Eval()
     launch: Launch = Launch()
 
