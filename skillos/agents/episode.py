@@ -16,6 +16,8 @@ class Context:
     skills: tuple[Skill, ...] = ()
     temperature: float | None = None
     """In place of the executor's own, for the episodes from which a library is built."""
+    malformed: int = 0
+    """Replies that could not be read, among those that the method asked for to make this."""
 
     @classmethod
     def of(cls, skills: Iterable[Skill]) -> "Context":

@@ -129,6 +129,7 @@ def _skills(streams: Streams, records: Sequence[Record]) -> dict[str, Any]:
     counts: Counter[str] = Counter()
     for lesson in lessons:
         counts.update(lesson.counts)
+    counts += Counter(malformed=sum(record.context.malformed for record in records))
     return {
         "calls": dict(Counter(e.tool if e.ok else "invalid" for lesson in lessons for e in lesson.edits)),
         "counts": dict(counts),

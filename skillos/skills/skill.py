@@ -5,6 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import yaml
 
@@ -63,11 +64,15 @@ class Skill:
         """What a model is shown: the file without keys that are meant for other tools."""
         return (replace(self, extra="") if self.extra else self).text.rstrip()
 
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        metadata = (yaml.load(self.extra, yaml.BaseLoader) or {}).get("metadata")
+        return metadata if isinstance(metadata, dict) else {}
+
     @property
     def locked(self) -> bool:
         """Whether the front matter has `metadata: {locked: "true"}`, which bars the curator's edits."""
-        metadata = (yaml.load(self.extra, yaml.BaseLoader) or {}).get("metadata")
-        return isinstance(metadata, dict) and str(metadata.get("locked")).lower() == "true"
+        return str(self.metadata.get("locked")).lower() == "true"
 
 
 def slug(name: str) -> str:
