@@ -3,12 +3,15 @@
 import asyncio
 import json
 import logging
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field
 
 from skillos import seeds
 from skillos.agents import Context, Episode, Executor
@@ -19,11 +22,13 @@ from skillos.methods.base import Kit, Method
 from skillos.methods.loop import together
 from skillos.methods.memo import Memo, MemoExecutor, MemoModels
 from skillos.progress import progress
-from skillos.skills import Skill
+from skillos.skills import Skill, SkillRepo
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+T = TypeVar("T")
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True)
@@ -64,11 +69,9 @@ class Workshop:
                 raise Stopped(
                     f"{title}: {len(faults)} of {len(attempts)} episodes are missing: {faults[-1][1]}"
                 )
-            advance()
             return episode
 
-        with progress(title, len(attempts)) as advance:
-            episodes = await together(map(play, attempts))
+        episodes = await each(title, play, attempts)
         # What follows is built without these, so a resumed run must go without them too.
         for mark, problem in faults:
             log.warning("%s: an episode is missing: %s", title, problem)
@@ -76,19 +79,22 @@ class Workshop:
         self.counts.update(episodes=len(episodes), missing=episodes.count(None))
         return episodes
 
+    @property
+    def finished(self) -> bool:
+        """The folder is then the user's, who may have edited its skills, and is not written again."""
+        return (self.folder / "counts.json").exists()
+
     def write(self, name: str, text: str) -> None:
-        """A finished folder is the user's, who may have edited its skills since."""
-        if not (self.folder / "counts.json").exists():
+        if not self.finished:
             write_text(self.folder / name, text)
 
     def write_json(self, name: str, data: dict[str, Any]) -> None:
-        self.write(name, json.dumps({"format": FORMAT, **data}, indent=1) + "\n")
+        self.write(name, json.dumps({"format": FORMAT, **data}) + "\n")
 
-    def finish(self, library: Iterable[Skill]) -> None:
-        (self.folder / "skills").mkdir(parents=True, exist_ok=True)
-        for skill in (skills := list(library)):
-            self.write(f"skills/{skill.name}/SKILL.md", skill.text)
-        self.write_json("counts.json", {**self.counts, "skills": len(skills)})
+    def finish(self, library: SkillRepo) -> None:
+        if not self.finished:
+            library.save(self.folder / "skills")
+        self.write_json("counts.json", {**self.counts, "skills": len(library)})
 
     async def _play(self, attempt: Attempt, faults: list[tuple[Any, str]]) -> Episode | None:
         seed = seeds.derive(self.seed, "prepare", attempt.task.id, attempt.repeat)
@@ -106,6 +112,44 @@ class Workshop:
             return episode
         faults.append((mark, problem))
         return None
+
+
+@dataclass
+class Prepared(Method, ABC):
+    """A method whose library is built beforehand, and frozen for the test."""
+
+    def __post_init__(self) -> None:
+        self.skills: list[Skill] = []
+
+    @abstractmethod
+    async def prepare(self, shop: Workshop) -> SkillRepo:
+        """Build the library, and return it as it is to be left on disk."""
+
+    def state(self) -> dict[str, Any]:
+        return {"skills": [asdict(skill) for skill in self.skills]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.skills = [Skill(**fields) for fields in state["skills"]]
+
+
+def repo_of(skills: Iterable[Skill], source: Path | None = None) -> SkillRepo:
+    """Saving it takes along the scripts and notes beside any of `skills` that came from `source`."""
+    repo, wanted = SkillRepo.load(source) if source else SkillRepo(), {skill.name: skill for skill in skills}
+    for name in sorted({*wanted, *(skill.name for skill in repo)}):
+        repo.change(repo.get(name), wanted.get(name))
+    return repo
+
+
+async def each(title: str, work: Callable[[Any], Awaitable[T]], items: Sequence[Any]) -> list[T]:
+    """`work` on all of `items` at once, under a progress bar."""
+
+    async def one(item: Any) -> T:
+        result = await work(item)
+        advance()
+        return result
+
+    with progress(title, len(items)) as advance:
+        return await together(map(one, items))
 
 
 def won(episode: Episode | None) -> bool:
@@ -143,6 +187,6 @@ def _untested(env: Env, split: str, tested: set[Task], seed: int) -> list[Task]:
     tasks = [task for task in env.tasks(split) if task not in tested]
     if not tasks:
         raise InputError(
-            f"building a library needs {split} tasks that are not tested, and env.split={env.split} leaves none"
+            f"building a library needs untested {split} tasks; env.split={env.split} leaves none"
         )
     return seeds.rng(seed, "prepare", split).sample(tasks, len(tasks))

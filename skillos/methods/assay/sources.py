@@ -1,0 +1,58 @@
+"""Where ASSAY's skills come from: a folder or another method, and the benchmark's templates."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import yaml
+
+from skillos import methods, seeds
+from skillos.agents.judges import make_judge
+from skillos.errors import Stopped
+from skillos.files import read_text
+from skillos.methods.assay.settings import Keys
+from skillos.methods.loop import Loop
+from skillos.methods.skillos import SkillOS
+from skillos.methods.workshop import Prepared, Workshop
+from skillos.progress import progress
+from skillos.skills import Skill
+
+TEMPLATES = Path(__file__).with_name("templates.yaml")
+
+
+def templates(prompts: str) -> list[Skill]:
+    """For the environments that use this folder of prompts, or else the generic ones."""
+    shipped = yaml.safe_load(read_text(TEMPLATES))
+    chosen = shipped.get(prompts, shipped["generic"])
+    return [Skill.create(f"tpl-{name}", fields["when"], fields["do"]) for name, fields in chosen.items()]
+
+
+async def built(keys: Keys, shop: Workshop) -> list[Skill]:
+    """The library of the method `keys.base`, which is also left in `base/`."""
+    method = methods.make(keys.base, shop.kit)
+    inner = replace(shop, folder=shop.folder / "base")
+    if isinstance(method, Prepared):
+        repo = await method.prepare(inner)
+    else:
+        assert isinstance(method, SkillOS)
+        await _curate(method, shop, keys.base_tasks)
+        repo = method.repo
+    inner.finish(repo)
+    return list(repo)
+
+
+async def _curate(method: SkillOS, shop: Workshop, count: int) -> None:
+    config, tasks = shop.kit.config, shop.train[:count]
+    judge, seed = make_judge(shop.kit.prompts, shop.kit.models), seeds.derive(shop.seed, "base")
+    loop = Loop(method, shop.executor, judge, seed, seed, config.eval.batch, config.run.retries)
+    missing = 0
+    with progress("assay: curating", len(tasks)) as advance:
+        async for record in loop.run(tasks):
+            advance()
+            if (missing := missing + bool(record.fault)) > config.run.max_missing * len(tasks):
+                raise Stopped(f"assay: {missing} of {len(tasks)} training tasks are missing: {record.fault}")
+            shop.counts.update(
+                episodes=1,
+                missing=int(bool(record.fault)),
+                replies=int(not record.fault),
+                malformed=int(any(not edit.ok for edit in record.lesson.edits)),
+            )

@@ -1,0 +1,87 @@
+"""The builder: the model that writes for SkillX, ASSAY and WikiSkill, and the shapes of what it writes."""
+
+import json
+from collections import Counter
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, model_validator
+
+from skillos import seeds
+from skillos.agents.prompt import Prompt
+from skillos.agents.structured import Shape, ask
+from skillos.llm import Message
+from skillos.methods.base import Kit
+from skillos.skills import Skill
+from skillos.skills.skill import MAX_NAME_CHARS, slug
+
+MAX_ANSWER_BYTES = 100_000
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("the text is blank")
+    return text.strip()
+
+
+# Checks are code, not schema: servers that enforce a schema are slow with lengths and misread patterns.
+Text = Annotated[str, AfterValidator(_not_blank)]
+
+
+class Answer(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _storable(cls, data: Any) -> Any:
+        # Encoding also refuses half of a surrogate pair, which JSON allows and no file can hold.
+        if len(json.dumps(data, ensure_ascii=False).encode()) > MAX_ANSWER_BYTES:
+            raise ValueError(f"an answer may hold {MAX_ANSWER_BYTES:,} bytes at most")
+        return data
+
+
+class Draft(Answer):
+    # A draft that would not conform makes its whole reply malformed, so that it is asked for again.
+    name: str
+    description: str
+    body: str
+
+    @model_validator(mode="after")
+    def _conforms(self) -> Self:
+        self.skill()
+        return self
+
+    def skill(self) -> Skill:
+        return Skill.create(self.name, self.description, self.body)
+
+
+@dataclass(frozen=True)
+class Builder:
+    kit: Kit
+    seed: int
+    counts: Counter[str]
+    temperature: float | None = None
+
+    def messages(self, prompt: str, long: dict[str, str], **fixed: Any) -> list[Message]:
+        """The first text of `long` is the first to be cut."""
+        budget = self.kit.config.builder.max_prompt_tokens
+        return Prompt(prompt).fit(
+            self.kit.models["builder"], budget, long, about=self.kit.about, tools=self.kit.tools, **fixed
+        )
+
+    async def ask(self, prompt: str, shape: type[Shape], long: dict[str, str], **fixed: Any) -> Shape | None:
+        """None if no try was well formed."""
+        messages = self.messages(prompt, long, **fixed)
+        seed = seeds.derive(self.seed, json.dumps(messages))
+        answer, malformed = await ask(
+            self.kit.models["builder"], messages, shape, seed, temperature=self.temperature
+        )
+        self.counts.update(replies=malformed + (answer is not None), malformed=malformed)
+        return answer
+
+
+def renamed(skill: Skill, taken: Container[str]) -> Skill:
+    """`skill` under a name that is free, so that it overwrites no other."""
+    stem = slug(skill.name[: MAX_NAME_CHARS - 8])
+    names = (f"{stem}-{number}" if number > 1 else skill.name for number in count(1))
+    return replace(skill, name=next(name for name in names if name not in taken))

@@ -1,0 +1,56 @@
+"""The `method.skillx.*` keys, with the paper's values."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from skillos.methods.skillx.library import Level
+from skillos.methods.workshop import Prepared, Share
+
+
+@dataclass
+class Keys(Prepared):
+    library: Path | None = None
+    """A folder of skills to start from. It is only read."""
+    rounds: NonNegativeInt = 3
+    """Rounds of building at most. 0 uses `library` as it is."""
+    train_tasks: PositiveInt = 100
+    """Training tasks, all run in each round."""
+    val_tasks: PositiveInt = 50
+    """Validation tasks, on which the round is chosen."""
+    rollouts: PositiveInt = 4
+    """Attempts per task and round."""
+    temperature: NonNegativeFloat = 0.9
+    """Of the rollouts and of the builder, while the library is built."""
+    observation_tokens: PositiveInt = 1500
+    """A longer observation is summarised."""
+    cluster_distance: Share = 0.10
+    """DBSCAN's radius, in cosine distance."""
+    cluster_size: PositiveInt = 15
+    """Skills merged in one call at most."""
+    explore: bool = True
+    """Explore once per training task and round, and pose new tasks where the environment can."""
+    explore_temperature: NonNegativeFloat = 1.0
+    """Of the executor while it explores."""
+    stable: Share = 0.7
+    """A tool is stable when this share of the episodes that use it succeed."""
+    risky: Share = 0.5
+    """A tool is risky when this share of the episodes that use it fail."""
+
+    levels: tuple[Level, ...] = ("plan", "functional", "atomic")
+    """The levels that reach the executor. All three are built in any case."""
+    plans: NonNegativeInt = 3
+    """Plans retrieved per task."""
+    per_step: PositiveInt = 4
+    """Skills retrieved per drafted step."""
+    min_cosine: Share = 0.45
+    """A skill less like the step is not retrieved."""
+    margin: Share = 0.08
+    """Nor is one that is further than this below the step's best."""
+    duplicate_cosine: Share = 0.95
+    """Of two skills more alike than this, the less relevant is dropped."""
+    relevance: Share = 0.75
+    """The weight of relevance against diversity, in maximal marginal relevance."""
+    max_skills: PositiveInt = 8
+    """Functional and atomic skills per task, before the builder's selection."""
