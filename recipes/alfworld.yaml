@@ -32,6 +32,8 @@ train:
   learning_rate: 1e-6
   micro_batch_tokens: 20480
   gradient_checkpointing: true
+  validation_streams: 16  # short streams side by side: one long one would take hours, a task at a time
+  validation_tasks: 20
 eval:
   seeds: 3
 launch:

@@ -26,6 +26,8 @@ train:
   share_episodes: true
   micro_batch_tokens: 10240
   gradient_checkpointing: true
+  validation_streams: 8
+  validation_tasks: 20
 launch:
   servers:
     executor: {shared: true}

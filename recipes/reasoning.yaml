@@ -12,8 +12,8 @@ annotator:
   model: gemini-2.5-pro
   base_url: https://generativelanguage.googleapis.com/v1beta/openai/
   api_key_env: GEMINI_API_KEY
-  thinking: true
-  max_tokens: 32768  # thinking is paid from it
+  max_tokens: 36864  # thinking is paid from it
+  extra_body: {extra_body: {google: {thinking_config: {thinking_budget: 32768}}}}
   concurrency: 16
 grouping:
   by: attributes

@@ -81,7 +81,7 @@ class RunFolder:
             raise InputError(f"another process is writing to {self.path}") from None
         try:
             if self._config.exists():
-                self._check_same(config, command)
+                self.check_same(config, command)
             about = {"format": FORMAT, "command": command, "versions": _versions()}
             write_text(self._config, yaml.safe_dump({"about": about, **config.plain()}, sort_keys=False))
             self.metrics.rewind()
@@ -99,7 +99,7 @@ class RunFolder:
         check_format(self.path, version, FORMAT)
         return stored
 
-    def _check_same(self, config: Config, command: str) -> None:
+    def check_same(self, config: Config, command: str) -> None:
         old = _identity(self.config.plain()) | {"the command": self.command}
         new = _identity(config.plain()) | {"the command": command}
         for key in sorted(old | new):
@@ -115,12 +115,16 @@ def check_format(path: Path, version: object, newest: int) -> None:
         raise InputError(f"{path} has format {version}, and this SkillOS reads up to {newest}; upgrade it")
 
 
+def may_change(key: str) -> bool:
+    return any(fnmatchcase(key, pattern) for pattern in MAY_CHANGE)
+
+
 def _identity(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for name, value in config.items():
         if isinstance(value, Mapping):
             flat |= _identity(value, f"{prefix}{name}.")
-        elif not any(fnmatchcase(prefix + name, pattern) for pattern in MAY_CHANGE):
+        elif not may_change(prefix + name):
             flat[prefix + name] = value
     return flat
 

@@ -92,6 +92,8 @@ class Train(Settings):
     """Steps between validations, which choose the best checkpoint. At 0 the last one is taken."""
     validation_streams: PositiveInt = 1
     """Streams of validation tasks each time."""
+    validation_tasks: PositiveInt | None = None
+    """Tasks per validation stream, which wait for each other. Default: as in a test stream."""
     save_every: PositiveInt = 1
     """Steps between checkpoints."""
     keep: Literal["best", "validated"] = "best"

@@ -50,14 +50,19 @@ def _check_sampling(config: Config) -> None:
         raise InputError("train.discount needs train.credit=step")
 
 
-def _check_roles(config: Config) -> None:
+def roles(config: Config) -> list[str]:
+    """Those that training asks for."""
     needed = {
         "curator": True,
         "executor": not config.executor.agent,
         "judge": not config.judge.truth,
         "content_judge": config.rewards.content != 0,
     }
-    for name in (name for name in needed if needed[name]):
+    return [name for name in needed if needed[name]]
+
+
+def _check_roles(config: Config) -> None:
+    for name in roles(config):
         role = config.role(name)
         model = role.model or ""
         if not role.base_url and model.startswith(("/", ".")) and not Path(model).is_dir():

@@ -20,6 +20,8 @@ async def trial(
     """Play the numbered streams with the curator as it is now, or with no memory if `label` is `none`."""
     config, env = rollouts.config, rollouts.env
     streams = {n: stream_of(env, config, "val" if phase == "val" else env.split, n) for n in numbers}
+    if phase == "val":
+        streams = {n: (tasks[: config.train.validation_tasks], seed) for n, (tasks, seed) in streams.items()}
 
     async def play(number: int) -> list[Entry]:
         tasks, seed = streams[number]

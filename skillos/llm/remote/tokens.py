@@ -37,7 +37,7 @@ class Vocabulary:
 
     def __init__(self, name: str) -> None:
         tokens, config, template = (
-            _file(name, file) for file in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
+            model_file(name, file) for file in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
         )
         if tokens is None:
             raise InputError(f"found no tokenizer.json for {name}")
@@ -93,7 +93,7 @@ def vocabulary(tokenizer: str | None, model: str) -> Vocabulary | None:
         return None
 
 
-def _file(name: str, file: str) -> Path | None:
+def model_file(name: str, file: str) -> Path | None:
     if Path(name).is_dir():
         return path if (path := Path(name, file)).is_file() else None
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
