@@ -38,6 +38,11 @@ class Source(Settings):
     custom: dict[str, Any] | None = None
     """Your own `Model`: its `_target_` and keywords."""
 
+    @property
+    def places(self) -> int:
+        """Requests in flight over all replicas."""
+        return self.concurrency * (len(self.base_url) if isinstance(self.base_url, list) else 1)
+
     @field_validator("base_url")
     @classmethod
     def _plain_addresses(cls, value: str | list[str] | None) -> str | list[str] | None:
