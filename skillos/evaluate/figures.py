@@ -65,8 +65,8 @@ def tokens(meter: Mapping[str, Usage]) -> int:
     return sum(used.prompt_tokens + used.reply_tokens for used in meter.values())
 
 
-def figures(streams: Streams, prepared: Mapping[str, Usage]) -> dict[str, Any]:
-    """`prepared` is what it took to build the method's library beforehand."""
+def figures(streams: Streams, prepared: Mapping[str, Usage], counts: Mapping[str, int]) -> dict[str, Any]:
+    """`prepared` and `counts` come from building the method's library beforehand."""
     every = [record for stream in streams.values() for record in stream]
     records = [record for _, record in scored(streams)]
     episodes = [record.episode for record in records if record.episode]
@@ -88,6 +88,8 @@ def figures(streams: Streams, prepared: Mapping[str, Usage]) -> dict[str, Any]:
         "tokens_per_task": tokens(usage) / len(every),
         "prepare_tokens": tokens(prepared),
         "judge": dict(Counter(_judged(record) for record in records if record.verdict)),
+        "counts": dict(sum((Counter(record.lesson.counts) for record in records), Counter(counts))),
+        "malformed_at_recall": sum(record.context.malformed for record in records),
         **_skills(streams, records),
     }
 
@@ -126,13 +128,8 @@ def _judged(record: Record) -> str:
 def _skills(streams: Streams, records: Sequence[Record]) -> dict[str, Any]:
     lessons = [record.lesson for record in records]
     kept = [[record for record in stream if not record.fault] for stream in streams.values()]
-    counts: Counter[str] = Counter()
-    for lesson in lessons:
-        counts.update(lesson.counts)
-    counts += Counter(malformed=sum(record.context.malformed for record in records))
     return {
         "calls": dict(Counter(e.tool if e.ok else "invalid" for lesson in lessons for e in lesson.edits)),
-        "counts": dict(counts),
         "repo_size": mean(stream[-1].lesson.size for stream in kept if stream),
         "with_skill": mean(bool(record.context.skills) for record in records),
         "success_with_skill": success(record for record in records if record.context.skills),

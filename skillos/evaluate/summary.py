@@ -1,41 +1,48 @@
-"""A run's results: worked out from its records, saved as `summary.json`, and printed."""
+"""A run's results, worked out from its records."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
 from skillos.evaluate import table
 from skillos.evaluate.compare import CONTROL, MACRO, comparisons
 from skillos.evaluate.figures import Arm, figures, grouped, streams_of
-from skillos.files import write_json
-from skillos.llm import Usage
+from skillos.evaluate.libraries import library_folder, preparation
+from skillos.evaluate.plan import labels
+from skillos.files import write_json, write_text
 from skillos.methods.records import Entry
+from skillos.progress import console
 from skillos.runs import RunFolder
 
 FORMAT = 1
 
 
 def finish(run: RunFolder) -> None:
-    """Write the summary and the report of a run that has ended, and print its table."""
-    tests = (Entry.parse(row) for row in run.episodes if row["phase"] == "test")
-    summary = summarise(tests)
-    write_json(run.summary, summary)
-    table.show(summary)
+    """Write the summary, the tables and the report of a run that has ended, and print its results."""
+    from skillos.evaluate.report import View, write_page  # the report is built on this module
+
+    view = View(run.path)
+    write_json(run.summary, view.summary)
+    tables = table.tables_of(view.summary)
+    for suffix, render in table.FORMATS.items():
+        write_text(run.path / f"results{suffix}", render(tables))
+    table.show(tables)
+    write_page([view], run.report)
+    console.print(f"Report: {run.report}")
 
 
-def summarise(
-    entries: Iterable[Entry],
-    prepared: Mapping[Arm, Mapping[str, Usage]] | None = None,
-    order: Sequence[str] = (),
-) -> dict[str, Any]:
-    """The control comes first, then the methods in `order`, then any others by name."""
-    ranks = {name: rank for rank, name in enumerate(dict.fromkeys([CONTROL, "untrained", *order]))}
-    groups = grouped(entries, Arm.of)
-    names = sorted(groups, key=lambda a: (a.executor, a.env, ranks.get(a.method, len(ranks)), a.method))
+def summarise(run: RunFolder, tests: Iterable[Entry]) -> dict[str, Any]:
+    order = [CONTROL, "untrained", *labels(run.config)]
+    groups = grouped(tests, Arm.of)
+    names = sorted(groups, key=lambda a: (a.executor, a.env, [*order, a.method].index(a.method), a.method))
     arms = {arm: streams_of(groups[arm]) for arm in names}
     results = [
-        {**arm._asdict(), "step": groups[arm][0].step, **figures(streams, (prepared or {}).get(arm, {}))}
+        {
+            **arm._asdict(),
+            "step": groups[arm][0].step,
+            **figures(streams, *preparation(library_folder(run, arm))),
+        }
         for arm, streams in arms.items()
     ]
     return {"format": FORMAT, "results": results, "macro": _macro(results), "comparisons": comparisons(arms)}

@@ -14,10 +14,10 @@ from skillos.progress import console
 Row = Mapping[str, Any]
 
 HEADER = ("Method", "Success %", "95% interval", "Gain", "Interval", "p", "Detectable", "Tasks", "Missing")
-NOTE = (
-    "Gain is in points over none, on the same tasks. * marks p < 0.05; intervals of gains and p are"
-    " Holm-corrected. Detectable is the smallest true gain that such a run finds four times in five."
-)
+NOTES = [
+    "Gain is in points over none on the same tasks. * marks p < 0.05. Its interval and p are Holm-corrected.",
+    "Detectable is the smallest true gain that a run like this would find four times in five.",
+]
 CONDITIONAL = "† From a bootstrap over tasks, so conditional on the one library that this run used."
 COLUMNS = (
     *("env", "executor", "method", "step", "success", "ci_low", "ci_high", "episodes", "missing"),
@@ -43,6 +43,7 @@ LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
 class Table:
     """The results of one benchmark and executor."""
 
+    run: str
     env: str
     executor: str
     results: Sequence[Row]
@@ -50,7 +51,7 @@ class Table:
 
     @property
     def title(self) -> str:
-        return _line(f"{self.env}, executor {self.executor}")
+        return _line(f"{self.run}: " * bool(self.run) + f"{self.env}, executor {self.executor}")
 
     @property
     def lines(self) -> list[tuple[str, Row, Row]]:
@@ -75,45 +76,50 @@ class Table:
         ]
 
 
-def tables(summary: Row) -> list[Table]:
+def tables_of(summary: Row, run: str = "") -> list[Table]:
+    """`run` names the run, where tables of several stand together."""
+
     def place(row: Row) -> tuple[str, str]:
         return row["env"], row["executor"]
 
     compared = grouped(summary["comparisons"], place)
     found = grouped([*summary["results"], *summary["macro"]], place)
-    return [Table(*key, rows, compared.get(key, [])) for key, rows in found.items()]
+    return [Table(run, *key, rows, compared.get(key, [])) for key, rows in found.items()]
 
 
-def notes(summary: Row) -> list[str]:
-    return [NOTE, CONDITIONAL] if any(row["conditional"] for row in summary["comparisons"]) else [NOTE]
+def notes(tables: Sequence[Table]) -> list[str]:
+    rows = [row for table in tables for row in table.comparisons]
+    return NOTES * bool(rows) + [CONDITIONAL] * any(row["conditional"] for row in rows)
 
 
 def percent(share: float | None, spec: str = ".1f") -> str:
     return "" if share is None else format(100 * share, spec)
 
 
-def show(summary: Row) -> None:
+def show(tables: Sequence[Table]) -> None:
     """Padded by hand, since a rich table cuts figures short to fit a narrow terminal or a log file."""
-    for table in tables(summary):
+    for table in tables:
         rows = [HEADER, *table.cells]
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         console.print(f"\n{table.title}", style="bold")
         for label, *cells in rows:
             console.print("  ".join([label.ljust(first), *map(str.rjust, cells, widths)]).rstrip())
-    console.print("", *notes(summary), sep="\n")
+    console.print("", *notes(tables), sep="\n")
 
 
-def as_csv(summary: Row) -> str:
+def as_csv(tables: Sequence[Table]) -> str:
     """One line per method, in full precision, with shares from 0 to 1."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*COLUMNS, *(f"gain_{key}" for key in GAIN_COLUMNS)])
-    for _, result, gain in (line for table in tables(summary) for line in table.lines if line[1]):
-        writer.writerow([*(_inert(result.get(key)) for key in COLUMNS), *map(gain.get, GAIN_COLUMNS)])
+    writer.writerow(["run", *COLUMNS, *(f"gain_{key}" for key in GAIN_COLUMNS)])
+    for table in tables:
+        for _, result, gain in table.lines[: len(table.results)]:
+            cells = [table.run, *map(result.get, COLUMNS), *map(gain.get, GAIN_COLUMNS)]
+            writer.writerow(map(_inert, cells))
     return text.getvalue()
 
 
-def as_markdown(summary: Row) -> str:
+def as_markdown(tables: Sequence[Table]) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", text)
 
@@ -123,12 +129,12 @@ def as_markdown(summary: Row) -> str:
     rule = "|---|" + "--:|" * (len(HEADER) - 1)
     blocks = [
         "\n".join([f"**{escaped(table.title)}**\n", row(HEADER), rule, *map(row, table.cells)])
-        for table in tables(summary)
+        for table in tables
     ]
-    return "\n\n".join([*blocks, *map(escaped, notes(summary))]) + "\n"
+    return "\n\n".join([*blocks, *map(escaped, notes(tables))]) + "\n"
 
 
-def as_latex(summary: Row) -> str:
+def as_latex(tables: Sequence[Table]) -> str:
     """A `tabular` for the booktabs package."""
 
     def escaped(text: str) -> str:
@@ -138,12 +144,10 @@ def as_latex(summary: Row) -> str:
         return " & ".join(map(escaped, cells)) + r" \\"
 
     lines = [rf"\begin{{tabular}}{{l{'r' * (len(HEADER) - 1)}}}", r"\toprule", row(HEADER)]
-    for table in tables(summary):
+    for table in tables:
         title = rf"\multicolumn{{{len(HEADER)}}}{{l}}{{\textit{{{escaped(table.title)}}}}} \\"
         lines += [r"\midrule", title, *map(row, table.cells)]
-    return "\n".join(
-        [*lines, r"\bottomrule", r"\end{tabular}", *(f"% {note}" for note in notes(summary)), ""]
-    )
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", *(f"% {note}" for note in notes(tables)), ""])
 
 
 FORMATS = {".csv": as_csv, ".md": as_markdown, ".tex": as_latex}

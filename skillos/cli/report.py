@@ -1,0 +1,27 @@
+"""usage: skillos report RUN... [out=FILE]
+
+Write one HTML page, which works offline, for training runs, evaluations and sweeps, finished or not.
+It goes into the folder as report.html, or for several folders into the current one.
+If FILE ends in .csv, .md or .tex, it gets the result tables alone.
+
+  skillos report runs/mine
+  skillos report runs/first runs/second out=both.html
+  skillos report runs/mine out=table.tex
+"""
+
+
+def main(args: list[str]) -> None:
+    from pathlib import Path
+
+    from skillos.errors import InputError
+    from skillos.evaluate.report import write_report
+    from skillos.evaluate.table import show
+    from skillos.progress import console
+
+    folders = [arg for arg in args if not arg.startswith("out=")]
+    if not folders:
+        raise InputError("name a run folder: skillos report RUN... [out=FILE]")
+    outs = [Path(arg.removeprefix("out=")).expanduser() for arg in args if arg not in folders]
+    out = outs[-1] if outs else Path(folders[0] if len(folders) == 1 else "") / "report.html"
+    show(write_report(folders, out))
+    console.print(f"Report: {out}")

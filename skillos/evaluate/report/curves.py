@@ -1,0 +1,60 @@
+"""Charts of the test: success and repository size along the stream, against tokens, and by checkpoint."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any
+
+from skillos.evaluate.figures import Arm, Streams, grouped, scored
+from skillos.evaluate.report.charts import GREY, Chart, Series, colour
+from skillos.evaluate.report.view import View
+from skillos.evaluate.table import Row
+from skillos.methods.records import Record
+
+
+def section(view: View) -> dict[str, Any] | None:
+    measured = (row for row in view.summary["results"] if row["episodes"])
+    places = grouped(measured, lambda row: f"{row['env']}, executor {row['executor']}")
+    return {"places": {place: _charts(view, rows) for place, rows in places.items()}} if places else None
+
+
+def _charts(view: View, rows: Sequence[Row]) -> list[Chart]:
+    def along(value: Callable[[Record], float], bins: int, rows: Sequence[Row]) -> list[Series]:
+        arms = [Arm(row["env"], row["executor"], row["method"]) for row in rows]
+        return [Series(a.method, view.colours[a.method], _binned(view.arms[a], value, bins)) for a in arms]
+
+    costs = [
+        _intervals(row["method"], view.colours[row["method"]], [(row["tokens_per_task"], row)])
+        for row in rows
+        if row["tokens_per_task"]
+    ]
+    keeping = [row for row in rows if row["repo_size"]]
+    return [
+        Chart("Success along the stream", "task", along(lambda r: bool(r.success), 6, rows), percent=True),
+        Chart("Success against tokens spent", "tokens per task, all roles", costs, percent=True, log_x=True),
+        Chart("Skills in the repository", "task", along(lambda r: r.lesson.size, 40, keeping)),
+        Chart("Success by checkpoint", "training step", _checkpoints(view, rows), percent=True),
+    ]
+
+
+def _binned(streams: Streams, value: Callable[[Record], float], bins: int) -> list[tuple[float, float]]:
+    """Means over all streams, of stretches of neighbouring positions."""
+    records = [record for _, record in scored(streams)]
+    length = 1 + max(record.position for record in records)
+    stretches = grouped(records, lambda record: record.position * bins // length).values()
+    return sorted((fmean(r.position + 1 for r in part), fmean(map(value, part))) for part in stretches)
+
+
+def _checkpoints(view: View, rows: Sequence[Row]) -> list[Series]:
+    steps = sorted(((row["step"], row) for row in rows if row["step"] is not None), key=lambda pair: pair[0])
+    if view.command != "eval" or len({step for step, _ in steps}) < 2:
+        return []
+    ends = steps[0][0], steps[-1][0]
+    controls = [
+        Series("none", GREY, [(x, row["success"]) for x in ends]) for row in rows if row["method"] == "none"
+    ]
+    return [*controls, _intervals("skillos", colour(0), steps)]
+
+
+def _intervals(label: str, colour: str, rows: Sequence[tuple[float, Row]]) -> Series:
+    points = [(x, row["success"]) for x, row in rows]
+    return Series(label, colour, points, [(x, row["ci_low"], row["ci_high"]) for x, row in rows])

@@ -1,0 +1,101 @@
+"""The figures behind the result table, one small table per question."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from skillos.evaluate.figures import grouped
+from skillos.evaluate.report.view import View
+from skillos.evaluate.table import Row, percent
+
+Columns = dict[str, Callable[[Row], str]]
+MAX_FAMILIES = 12
+
+
+def section(view: View) -> dict[str, Any] | None:
+    places = grouped(view.summary["results"], lambda row: f"{row['env']}, executor {row['executor']}")
+    filled = {
+        place: [(title, *_filled(columns, rows)) for title, columns in _questions(rows).items()]
+        for place, rows in places.items()
+    }
+    return {"places": filled} if places else None
+
+
+def _questions(rows: Sequence[Row]) -> dict[str, Columns]:
+    k = rows[0]["k"]
+    roles = sorted({role for row in rows for role in row["tokens"]})
+    families = sorted({family for row in rows for family in row["families"]})
+    return {
+        "Outcomes": {
+            "Success over families %": _share("family_success"),
+            "Score": _number("score", ".3f"),
+            "Steps": _number("steps"),
+            f"Avg@{k} %": _share("avg_at_k"),
+            f"Pass@{k} %": _share("pass_at_k"),
+            "Unparsable actions %": _share("unparsable"),
+            "Prompt overflows": _number("overflows", ","),
+            "Each stream %": lambda row: ", ".join(percent(rate, ".0f") or "-" for rate in row["streams"]),
+        },
+        "Use of skills": {
+            "Tasks with a skill %": _share("with_skill"),
+            "Their success %": _share("success_with_skill"),
+            "Skills per task": _number("skills_per_task", ".2f"),
+            "Final size": _number("repo_size"),
+            "Ever retrieved %": _share("skills_retrieved"),
+            **{
+                f"{tool.title()}s": _count("calls", f"{tool}_skill")
+                for tool in ("insert", "update", "delete")
+            },
+            "Invalid calls": _count("calls", "invalid"),
+            "Malformed replies %": _malformed,
+            "Malformed at recall": lambda row: str(row["malformed_at_recall"] or ""),
+        },
+        "The judge's verdicts against the truth": {
+            "Success, rightly": _count("judge", "true_success"),
+            "Failure, rightly": _count("judge", "true_failure"),
+            "Success, wrongly": _count("judge", "false_success"),
+            "Failure, wrongly": _count("judge", "false_failure"),
+            "No verdict": _count("judge", "unreadable"),
+        },
+        "Tokens, read + written": {
+            **{role.title(): _tokens(role) for role in roles},
+            "Spent before the test": lambda row: f"{row['prepare_tokens']:,}" * bool(row["prepare_tokens"]),
+            "Per task": _number("tokens_per_task", ",.0f"),
+        },
+        "Success by task family, %": {
+            family: _family(family) for family in (families if 1 < len(families) <= MAX_FAMILIES else [])
+        },
+    }
+
+
+def _filled(columns: Columns, rows: Sequence[Row]) -> tuple[list[str], list[list[str]]]:
+    """The header and the lines, without any that would be blank."""
+    used = {name: cell for name, cell in columns.items() if any(map(cell, rows))}
+    lines = [[row["method"], *(cell(row) for cell in used.values())] for row in rows]
+    return ["Method", *used], [line for line in lines if any(line[1:])]
+
+
+def _share(key: str) -> Callable[[Row], str]:
+    return lambda row: percent(row[key])
+
+
+def _number(key: str, spec: str = ".1f") -> Callable[[Row], str]:
+    return lambda row: "" if row[key] is None else format(row[key], spec)
+
+
+def _count(group: str, key: str) -> Callable[[Row], str]:
+    return lambda row: f"{row[group].get(key, 0):,}" if row[group] else ""
+
+
+def _family(name: str) -> Callable[[Row], str]:
+    return lambda row: percent(row["families"].get(name))
+
+
+def _tokens(role: str) -> Callable[[Row], str]:
+    return lambda row: (
+        "{prompt_tokens:,} + {reply_tokens:,}".format(**row["tokens"][role]) if role in row["tokens"] else ""
+    )
+
+
+def _malformed(row: Row) -> str:
+    replies = row["counts"].get("replies")
+    return percent(row["counts"].get("malformed", 0) / replies) if replies else ""
