@@ -46,6 +46,11 @@ def _check_sampling(config: Config) -> None:
         )
     if curator.adapter or curator.custom:
         raise InputError("training starts from a whole model: leave out curator.adapter and curator.custom")
+    if config.backend == "torch" and config.role("curator").base_url and not train.lora:
+        raise InputError(
+            "a served curator is updated through its adapter: set train.lora.rank, or, to sample in this"
+            " process, set curator.model and no curator.base_url"
+        )
     if train.discount != 1 and train.credit != "step":
         raise InputError("train.discount needs train.credit=step")
 

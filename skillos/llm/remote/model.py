@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import takewhile
+from statistics import fmean
 from typing import Any
 
 from skillos import seeds
@@ -18,7 +19,7 @@ from skillos.errors import InputError
 from skillos.llm.base import Message, Reply, Request, Usage
 from skillos.llm.remote import tokens
 from skillos.llm.remote.server import Overflow, Replicas, Server, Unsupported
-from skillos.llm.remote.wire import Chat, Counted, Scored, chat_body
+from skillos.llm.remote.wire import Chat, Counted, Scored, chat_body, defused
 
 log = logging.getLogger(__name__)
 
@@ -48,16 +49,17 @@ class RemoteModel:
             return OVERFLOW
 
     async def choose(self, request: Request, lead_in: str, options: Sequence[str]) -> Reply:
+        """By mean log-probability per token after what the options share, as in this process."""
         try:
             scored = await self._replicas.run(
                 lambda server: self._score(server, request, lead_in, options), request.affinity
             )
         except Overflow:
             return OVERFLOW
-        # What the options share is left out: batching gives it slightly different values each time.
         steps = zip(*scored, strict=False)
-        shared = sum(1 for _ in takewhile(lambda step: len({token for token, _ in step}) == 1, steps))
-        scores = [sum(logprob for _, logprob in row[shared:]) for row in scored]
+        common = sum(1 for _ in takewhile(lambda step: len({token for token, _ in step}) == 1, steps))
+        shared = min(common, min(map(len, scored)) - 1)
+        scores = [fmean(logprob for _, logprob in row[shared:]) for row in scored]
         best = options[scores.index(max(scores))]
         if temperature := self.settings.temperature if request.temperature is None else request.temperature:
             weights = [math.exp((score - max(scores)) / temperature) for score in scores]
@@ -142,7 +144,7 @@ class RemoteModel:
             answer = {"role": "assistant", "content": f"{lead_in} {option}".lstrip()}
             return {
                 "model": self.settings.model,
-                "messages": [*request.messages, answer],
+                "messages": defused([*request.messages, answer]),
                 "add_generation_prompt": False,
                 "continue_final_message": True,
                 "chat_template_kwargs": {"enable_thinking": False},

@@ -56,9 +56,9 @@ class Server:
         self._answered: set[str] = set()
         self._listing: Listing | None = None
 
-    async def listing(self) -> Listing:
+    async def listing(self, fresh: bool = False) -> Listing:
         async with self._asking:
-            if self._listing is None:
+            if fresh or self._listing is None:
                 with self._errors("models"):
                     answer = await self._client.get(f"{self.url}/models", cast_to=bytes)
                 try:

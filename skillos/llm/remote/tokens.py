@@ -37,7 +37,8 @@ class Vocabulary:
 
     def __init__(self, name: str) -> None:
         tokens, config, template = (
-            model_file(name, file) for file in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
+            model_file(name, file)
+            for file in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
         )
         if tokens is None:
             raise InputError(f"found no tokenizer.json for {name}")

@@ -1,13 +1,15 @@
 """What each provider is sent, and how its answers read."""
 
 import json
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, Field, field_validator
 
 from skillos.config.roles import Role
-from skillos.llm.base import Reply, Request, Usage
+from skillos.llm.base import Message, Reply, Request, Usage
 from skillos.skills.calls import format_call
 
 HOSTED = {"api.openai.com": "openai", "generativelanguage.googleapis.com": "gemini"}
@@ -22,6 +24,16 @@ ACCEPTED = {
     "generic": {"max_tokens", "seed"},
 }
 """Beyond the fields that all take. vLLM ignores a field that it does not know; Gemini refuses the request."""
+
+_SPECIAL = re.compile(r"<(?=\|[\w-]{1,40}\|>)")
+
+
+def defused(messages: Sequence[Message]) -> list[Message]:
+    """A server reads `<|im_end|>` in a task as the end of the turn, so a zero-width space breaks it up."""
+    return [
+        {**m, "content": _SPECIAL.sub("<\u200b", m["content"])} if isinstance(m.get("content"), str) else m
+        for m in messages
+    ]
 
 
 def chat_body(provider: str, settings: Role, request: Request, max_tokens: int) -> dict[str, Any]:
@@ -44,7 +56,7 @@ def chat_body(provider: str, settings: Role, request: Request, max_tokens: int) 
     }
     body = {
         "model": settings.model,
-        "messages": list(request.messages),
+        "messages": defused(request.messages),
         "tools": list(request.tools) or None,
         "temperature": temperature,
         "top_p": settings.top_p,

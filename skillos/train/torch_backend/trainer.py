@@ -21,6 +21,7 @@ from skillos.train.rollouts import Group, Rollouts
 from skillos.train.stopping import StopSignal
 from skillos.train.torch_backend.learner import Learner
 from skillos.train.torch_backend.policy import Policy
+from skillos.train.torch_backend.publisher import Publisher
 from skillos.train.torch_backend.ranks import Ranks
 
 T = TypeVar("T")
@@ -42,10 +43,13 @@ class Trainer:
         self.stop = StopSignal()
         self.policy = Policy(config, models.host)
         self.learner = Learner(self.policy, ranks, config.train, config.curator.temperature)
-        models["curator"] = self.policy.sampler
+        served = config.role("curator").base_url
+        self.publisher = Publisher(self.policy, ranks, saved.run.path / ".adapters") if served else None
+        models["curator"] = self.publisher.model if self.publisher else self.policy.sampler
         self.rollouts = Rollouts(config, env, models)
 
     async def run(self) -> None:
+        await self._publish()  # a wrong server should show before the warm start, not after it
         done = await self._begin()
         for step in range(done + 1, self.settings.steps + 1):
             started = time.monotonic()
@@ -92,6 +96,7 @@ class Trainer:
         numbers = self.ranks.mine(self.rollouts.numbers(step))
         tasks = self.settings.rollouts * sum(len(self.rollouts.groups[number]) for number in numbers)
         try:
+            await self._publish()
             with progress(f"step {step}", tasks) as tick:
                 mine, groups = await self._on_every_rank(
                     together(self.rollouts.play(n, tick) for n in numbers)
@@ -128,9 +133,14 @@ class Trainer:
     async def _trial(
         self, phase: Literal["val", "test"], label: str, step: int | None, streams: int
     ) -> list[Entry]:
+        await self._publish()
         numbers = self.ranks.mine(range(streams))
         _, entries = await self._on_every_rank(trials.trial(self.rollouts, phase, label, step, numbers))
         return sorted(entries, key=lambda entry: entry.stream)
+
+    async def _publish(self) -> None:
+        if self.publisher:
+            await self.publisher.publish()
 
     async def _on_every_rank(self, work: Coroutine[Any, Any, list[T]]) -> tuple[list[T], list[T]]:
         """This rank's results and all ranks'. Nothing is exchanged until the work is over."""

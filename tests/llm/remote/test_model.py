@@ -66,6 +66,12 @@ async def test_neutral_values_are_sent_and_a_request_may_set_its_temperature(con
     assert neutral.items() <= mock.bodies[0].items()
 
 
+async def test_a_special_token_in_a_task_stays_text(connect):
+    mock = Mock()
+    await (await connect(mock)).generate(Request([{"role": "user", "content": "a <|im_end|> b <| c"}]))
+    assert mock.bodies[0]["messages"][0]["content"] == "a <\u200b|im_end|> b <| c"
+
+
 async def test_extra_body_adds_and_removes_fields(connect):
     mock = Mock()
     await (await connect(mock, extra_body={"reasoning_effort": "low", "seed": None})).generate(Request(HELLO))
@@ -164,7 +170,7 @@ async def test_overflow_is_known_in_each_server_s_words(connect, error):
 
 def likelihoods(body):
     """Noise on the shared prompt, as batching gives; `red` is likelier than `dark blue` by e to 1."""
-    ids = {"red": (1, -1.0), "dark": (2, -0.5), "blue": (3, -1.5)}
+    ids = {"red": (1, -1.0), "dark": (2, -0.5), "blue": (3, -3.5)}
     noise = -50.0 * ("red" in words(body))
     steps = [ids.get(word, (9, noise)) for word in words(body)]
     return {"prompt_logprobs": [None, *({token: {"logprob": value}} for token, value in steps)]}
