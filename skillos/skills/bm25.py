@@ -4,6 +4,7 @@ import heapq
 import math
 import re
 import unicodedata
+from array import array
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -18,52 +19,77 @@ def terms(text: str) -> list[str]:
     return _TERM.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
-class Index(BM25Okapi):
+class _Column(BM25Okapi):
+    """One term's counts in the texts that hold it, which rank-bm25 scores in one pass of numpy.
+
+    Its own corpus would be walked text by text in Python. Here the texts are one row, whose cells are arrays.
+    """
+
+    def __init__(self, counts: array, lengths: np.ndarray, mean_length: float, texts: int) -> None:
+        self.k1, self.b = 1.5, 0.75
+        self.corpus_size, self.doc_freqs = (1, len(counts)), [{"term": counts}]
+        self.doc_len, self.avgdl = lengths, mean_length
+        # Okapi's own IDF is zero or negative for a term in half of the texts or more.
+        self.idf = {"term": math.log(1 + (texts - len(counts) + 0.5) / (len(counts) + 0.5))}
+
+    def scores(self) -> np.ndarray:
+        return self.get_scores(["term"])[0]
+
+
+class Index:
     """Texts by key. rank-bm25 does the scoring; the statistics that it reads are kept up to date here."""
 
     def __init__(self) -> None:
-        # The parent's constructor wants a whole corpus, and divides by zero on an empty one.
-        self.k1, self.b = 1.5, 0.75
-        self.doc_freqs: list[Counter[str]] = []
-        self.doc_len = np.zeros(0)
         self._keys: list[str] = []
+        self._terms: list[str] = []
+        self._lengths = array("q")
         self._slots: dict[str, int] = {}
         self._vacant: list[int] = []
-        self._postings: defaultdict[str, set[int]] = defaultdict(set)
+        self._postings: defaultdict[str, tuple[array, array]] = defaultdict(_no_postings)
+        """For each term, the slots of the texts that hold it, and how often each does."""
 
     def put(self, key: str, text: str) -> None:
         self.remove(key)
         slot = self._slots[key] = self._vacant.pop() if self._vacant else self._new_slot()
-        counts = Counter(terms(text))
-        self._keys[slot], self.doc_freqs[slot], self.doc_len[slot] = key, counts, counts.total()
-        for term in counts:
-            self._postings[term].add(slot)
+        found = Counter(terms(text))
+        self._keys[slot], self._terms[slot], self._lengths[slot] = key, " ".join(found), found.total()
+        for term, count in found.items():
+            slots, counts = self._postings[term]
+            slots.append(slot)
+            counts.append(count)
 
     def remove(self, key: str) -> None:
         if (slot := self._slots.pop(key, None)) is None:
             return
-        for term in self.doc_freqs[slot]:
-            self._postings[term].remove(slot)
-            if not self._postings[term]:
+        for term in self._terms[slot].split():
+            slots, counts = self._postings[term]
+            place = int((np.array(slots) == slot).argmax())
+            del slots[place], counts[place]
+            if not slots:
                 del self._postings[term]
-        self.doc_len[slot] = 0
+        self._lengths[slot] = 0
         self._vacant.append(slot)
 
     def search(self, query: str, k: int) -> list[tuple[str, float]]:
         """The best `k` keys with their scores, ties broken by key. A text with no shared term is no match."""
-        scores = np.zeros(len(self._keys))
-        self.avgdl = self.doc_len.sum() / max(len(self._slots), 1)
+        scores, lengths, texts = np.zeros(len(self._keys)), np.array(self._lengths), len(self._slots)
+        mean_length = lengths.sum() / max(texts, 1)
         for term, repeats in Counter(terms(query)).items():
-            if slots := list(self._postings.get(term, ())):
-                # Okapi's own IDF is zero or negative for a term in half of the texts or more.
-                self.idf = {term: math.log(1 + (len(self._slots) - len(slots) + 0.5) / (len(slots) + 0.5))}
-                scores[slots] += repeats * np.array(self.get_batch_scores([term], slots))
-        matches = ((self._keys[slot], float(scores[slot])) for slot in np.flatnonzero(scores))
+            if term in self._postings:
+                slots, counts = self._postings[term]
+                where = np.array(slots, dtype=np.intp)
+                scores[where] += repeats * _Column(counts, lengths[where], mean_length, texts).scores()
+        kth_best = np.partition(scores, -k)[-k] if 0 < k <= len(scores) else 0
+        best = np.flatnonzero((scores > 0) & (scores >= kth_best))
+        matches = ((self._keys[slot], float(scores[slot])) for slot in best)
         return heapq.nsmallest(k, matches, key=lambda match: (-match[1], match[0]))
 
     def _new_slot(self) -> int:
         self._keys.append("")
-        self.doc_freqs.append(Counter())
-        if len(self._keys) > len(self.doc_len):
-            self.doc_len = np.pad(self.doc_len, (0, len(self._keys)))
+        self._terms.append("")
+        self._lengths.append(0)
         return len(self._keys) - 1
+
+
+def _no_postings() -> tuple[array, array]:
+    return array("I"), array("I")
