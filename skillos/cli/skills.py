@@ -1,0 +1,45 @@
+"""usage: skillos skills ACTION DIR [ARGUMENT]
+
+  list DIR               Every skill, with its uses and successes
+  show DIR NAME          One skill's file
+  search DIR TEXT [k=5]  The skills that a task would be given
+  check DIR              Files that cannot be read, and skills that other agents may refuse
+  log DIR [NAME]         The numbered edits, oldest first; for one skill, with their differences
+  revert DIR NUMBER      Undo an edit, by a new one
+  erase DIR EPISODE      Erase a conversation from the journal
+
+The last two write, so they are refused while a server is curating DIR: use its HTTP API then.
+"""
+
+from skillos.errors import InputError, unknown
+
+ARGUMENTS = {
+    "list": "",
+    "show": "NAME",
+    "search": "TEXT",
+    "check": "",
+    "log": "[NAME]",
+    "revert": "NUMBER",
+    "erase": "EPISODE",
+}
+
+
+def main(args: list[str]) -> None:
+    from pathlib import Path
+
+    from skillos.serve import browse
+    from skillos.serve.library import Library
+
+    action, folder, *rest = [*args, "", ""][: max(len(args), 2)]
+    if action not in ARGUMENTS:
+        raise unknown("action", action, ARGUMENTS)
+    if action == "search" and rest:
+        k = rest.pop()[2:] if len(rest) > 1 and rest[-1].startswith("k=") else "5"
+        rest = [" ".join(rest), k]
+    elif not folder or len(rest) not in {"": (0,), "[NAME]": (0, 1)}.get(ARGUMENTS[action], (1,)):
+        raise InputError(f"usage: skillos skills {action} DIR {ARGUMENTS[action]}".rstrip())
+    if not Path(folder).is_dir():
+        raise InputError(f"there is no folder {folder}")
+    with Library.open(Path(folder), write=action in ("revert", "erase")) as library:
+        for line in browse.ACTIONS[action](library, *rest):
+            print(browse.printable(line))

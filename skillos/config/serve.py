@@ -1,0 +1,61 @@
+"""Settings of the commands that put a curator to work: `serve`, `curate` and `export`."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from skillos.config import Config
+from skillos.config.base import Settings
+
+
+class Keep(Config):
+    repo: Path = Path("skills")
+    """The folder of skills."""
+
+    @model_validator(mode="after")
+    def _by_bm25(self) -> Self:
+        if self.retrieval.by != "bm25":
+            raise ValueError(f"retrieval.by={self.retrieval.by} is for experiments; a live folder uses bm25")
+        return self
+
+
+class Serve(Keep):
+    transport: Literal["http", "stdio"] = "http"
+    """`http` serves the API and MCP on a port; `stdio` serves MCP to the program that starts it."""
+    host: str = "127.0.0.1"
+    """Any address but loopback needs a bearer token in `SKILLOS_TOKEN`."""
+    port: Annotated[int, Field(ge=0, le=65535)] = 8765
+    """0 takes a free one."""
+    max_recall_tokens: PositiveInt = 16384
+    """The most that one recall returns. A request may ask for less."""
+    max_body_bytes: PositiveInt = 2_000_000
+    """A larger request gets 413."""
+    max_queue: PositiveInt = 1000
+    """Episodes that may wait for the curator. One more gets 429."""
+
+
+class Logs(Settings):
+    """Where things are in a line of the logs, as keys joined by dots."""
+
+    messages: str = "messages"
+    """The conversation, as OpenAI-style messages."""
+    success: str | None = None
+    """The outcome: true, false or a score. Default: `success` if it is there, else the judge decides."""
+    task: str | None = None
+    """The task's text. Default: `task` if it is there, else the first user message."""
+    threshold: float = 1.0
+    """The least score that is a success."""
+
+
+class Curate(Keep):
+    logs: Logs = Logs()
+
+
+class Export(Settings):
+    out: Path
+    """A new or empty folder."""
+    adapter_only: bool = False
+    """Write a LoRA run's adapter without merging it."""
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    """Of the merged weights. bfloat16 halves them, but may round a small update away."""

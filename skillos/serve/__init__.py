@@ -1,0 +1,1 @@
+"""Keep a live agent's skills: HTTP, MCP and the journal."""

@@ -1,0 +1,66 @@
+"""The service as MCP tools. Their docstrings are what an agent reads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import NonNegativeInt, ValidationError
+
+from skillos.errors import InputError
+from skillos.serve.conversation import ChatMessage, Count, Report, first_mistake
+from skillos.serve.service import Recall, Receipt, Service, SkillText
+
+
+def mcp_server(service: Service) -> MCPServer:
+    instructions = "Call search_skills before a task, and follow the skills that apply."
+    if service.curation:
+        instructions += " Afterwards call record_episode, whether or not the task went well."
+    server = MCPServer("skillos", instructions=instructions, log_level="WARNING")
+    read_only = server.tool(annotations=ToolAnnotations(read_only_hint=True))
+
+    # Each is async so that it runs in the event loop's thread, the only one to touch the library.
+    @read_only
+    async def search_skills(
+        task: str, k: Count | None = None, max_tokens: NonNegativeInt | None = None
+    ) -> Recall:
+        """Find up to k skills that share words with this task. There may be none."""
+        return service.recall(task, k, max_tokens)
+
+    @read_only
+    async def read_skill(name: str) -> SkillText:
+        """Read one skill, by its exact name."""
+        with _told_to_the_agent():
+            return SkillText.of(service.library.skill(name))
+
+    async def record_episode(
+        messages: list[ChatMessage],
+        task: str | None = None,
+        success: bool | None = None,
+        recall_id: str | None = None,
+        id: str | None = None,
+    ) -> Receipt:
+        """Report a finished task as chat messages, so that skills are learnt from it.
+
+        Leave out success if you do not know. Give the recall_id from search_skills.
+        An id makes a repeat harmless.
+        """
+        with _told_to_the_agent():
+            report = Report(id=id, task=task, messages=messages, success=success, recall_id=recall_id)
+            return service.accept(report)
+
+    if service.curation:
+        server.add_tool(record_episode)
+    return server
+
+
+@contextmanager
+def _told_to_the_agent() -> Iterator[None]:
+    """The SDK hides the text of any other error."""
+    try:
+        yield
+    except ValidationError as error:
+        raise ToolError(first_mistake(error.errors())) from None
+    except InputError as error:
+        raise ToolError(str(error)) from None

@@ -1,0 +1,72 @@
+"""Run the service until it is stopped: requests, curation and the watch for outside edits share one loop."""
+
+import asyncio
+import os
+import socket
+import sys
+from collections.abc import Coroutine
+from contextlib import ExitStack
+from typing import Any
+
+import uvicorn
+
+from skillos.config.serve import Serve
+from skillos.errors import InputError
+from skillos.llm.roles import Models
+from skillos.serve.curation import Curation
+from skillos.serve.guard import TOKEN_VARIABLE, is_loopback
+from skillos.serve.http import make_app
+from skillos.serve.library import Library
+from skillos.serve.mcp_tools import mcp_server
+from skillos.serve.roles import with_roles
+from skillos.serve.service import Service
+
+
+async def serve(config: Serve) -> None:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    curates = bool(config.curator.model or config.curator.custom or config.curator.base_url)
+    config = with_roles(config) if curates else config
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(config, token)) if config.transport == "http" else None
+        library = stack.enter_context(Library.open(config.repo, write=curates))
+        async with Models(config) as models:
+            service = Service(config, library, Curation(library, models) if curates else None)
+            front = _http(service, listener, token) if listener else mcp_server(service).run_stdio_async()
+            jobs = [front, library.folder.follow(), *([service.curation.run()] if service.curation else [])]
+            await _until_one_ends(jobs)
+
+
+def _listen(config: Serve, token: str) -> socket.socket:
+    if not token and not is_loopback(config.host):
+        raise InputError(f"host={config.host} is open to other machines; set a secret in {TOKEN_VARIABLE}")
+    host = config.host.strip("[]")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, config.port), family=family)
+    except OSError as error:
+        raise InputError(f"cannot listen on host={host} port={config.port}: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits 40 ms for an ACK
+    return listener
+
+
+async def _http(service: Service, listener: socket.socket, token: str) -> None:
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    settings = uvicorn.Config(
+        make_app(service, token), log_config=None, ws="none", timeout_graceful_shutdown=5
+    )
+    folder, mode = service.library.folder, "" if service.curation else ", recall only"
+    print(
+        f"Serving {len(folder.repo):,} skills of {folder.root}{mode}, at {url} (see /docs)", file=sys.stderr
+    )
+    await uvicorn.Server(settings).serve([listener])
+
+
+async def _until_one_ends(jobs: list[Coroutine[Any, Any, None]]) -> None:
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        await next(asyncio.as_completed(tasks))
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)

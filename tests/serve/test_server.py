@@ -1,0 +1,144 @@
+"""The command itself, in a process of its own."""
+
+import itertools
+import json
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import pytest
+from mcp import Client, StdioServerParameters
+from skills_ref import validate
+
+from skillos import SkillRepo, cli, seeds
+from skillos.serve.library import Library
+from tests.helpers import content, insert
+from tests.mock_server import Mock, said
+from tests.serve.support import CHAT, TALLY, server_process, until, write
+
+ROOT = Path(__file__).parents[2]
+
+
+async def use_the_tools(client):
+    tools = {tool.name for tool in (await client.list_tools()).tools}
+    assert tools == {"search_skills", "read_skill", "record_episode"}
+
+    async def search():
+        return (await client.call_tool("search_skills", {"task": "heating food"})).structured_content
+
+    async def learnt():
+        return (await search())["skills"]
+
+    episode = {"messages": CHAT, "success": True, "id": "a", "recall_id": (await search())["recall_id"]}
+    assert (await client.call_tool("record_episode", episode)).structured_content == {"id": "a"}
+    await until(learnt)
+    skill = (await client.call_tool("read_skill", {"name": "heat-food"})).structured_content
+    assert skill["body"] == "Put it in the microwave."
+    for tool, arguments, cause in [
+        ("read_skill", {"name": "absent"}, "no skill 'absent'"),
+        ("record_episode", {"messages": CHAT[1:]}, "give a task"),
+    ]:
+        result = await client.call_tool(tool, arguments)
+        assert result.is_error and cause in result.content[0].text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_the_official_client_over_http_with_a_curator_behind_an_endpoint(tmp_path, mode):
+    async with Mock(reply=lambda body: said(insert("heat-food"))).serving() as curator:
+        with server_process(f"repo={tmp_path}", "curator=m", f"curator.base_url={curator.url}") as (http, _):
+            async with Client(f"{http.base_url}/mcp", mode=mode) as client:
+                await use_the_tools(client)
+
+
+@pytest.mark.slow
+async def test_the_official_client_over_stdio(tmp_path):
+    args = ["-m", "skillos", "serve", f"repo={tmp_path}", TALLY, "transport=stdio", "max_body_bytes=4000"]
+    async with Client(StdioServerParameters(command=sys.executable, args=args, cwd=ROOT)) as client:
+        await use_the_tools(client)
+        large = await client.call_tool("record_episode", {"messages": CHAT, "task": "x" * 5000})
+        assert large.is_error and "4,000 bytes at most" in large.content[0].text
+
+
+@pytest.mark.slow
+def test_twenty_kills_under_load_lose_nothing_and_repeat_nothing(tmp_path):
+    write(tmp_path, "tally", "---\nname: tally\n" + content("A list", "Jobs:").removeprefix("---\n"))
+    numbers, acknowledged, backlogs = itertools.count(), [], []
+
+    def post(http, busy):
+        with suppress(httpx.TransportError):
+            for number in numbers:
+                for repeated in (number, *acknowledged[-1:]):
+                    body = {"id": repeated, "task": f"job-{repeated}", "messages": CHAT, "success": True}
+                    http.post("/v1/episodes", json={**body, "recall_id": "r1.tally"}).raise_for_status()
+                    acknowledged.append(repeated)
+                busy.set()
+
+    for life in range(20):
+        with server_process(f"repo={tmp_path}", TALLY) as (http, process), ThreadPoolExecutor() as pool:
+            busy = threading.Event()
+            posting = [pool.submit(post, http, busy) for _ in range(3)]
+            busy.wait(120)
+            time.sleep(seeds.rng("kill", life).random() / 20)
+            process.kill()
+            process.join()
+        assert process.exitcode == -signal.SIGKILL and [job.result() for job in posting]
+        assert [validate(file.parent) for file in tmp_path.glob("*/SKILL.md") if validate(file.parent)] == []
+        with Library.open(tmp_path, write=False) as library:
+            backlogs.append(library.journal.count("queued") + len(library.journal.pending()))
+
+    with server_process(f"repo={tmp_path}", TALLY) as (http, _):
+        while http.get("/healthz").json()["queued"]:
+            time.sleep(0.05)
+        uses = {skill["name"]: skill["uses"] for skill in http.get("/v1/skills").json()["skills"]}
+    repo = SkillRepo.load(tmp_path)
+    jobs = [int(job) for job in repo["tally"].body.split()[1:]]
+    assert any(backlogs) and len(set(acknowledged)) >= 20
+    assert set(acknowledged) <= set(jobs) and len(jobs) == len(set(jobs)) == uses["tally"]
+    assert {path.name for path in tmp_path.iterdir()} == {
+        ".skillos",
+        "tally",
+        *(f"job-{job}" for job in jobs),
+    }
+    assert all(repo[f"job-{job}"].body.split() == ["word"] * 500 for job in jobs)
+    assert not list(tmp_path.glob("*/.*.partial"))
+
+
+@pytest.mark.slow
+def test_the_benchmark_edits_and_compares_rankings():
+    sizes = ["--skills=50", "--seconds=1", "--clients=2", "--checks=20"]
+    output = subprocess.check_output([sys.executable, ROOT / "scripts" / "bench_serve.py", *sizes])
+    result = json.loads(output)
+    assert result["same_rankings"] == 20 and sum(load["edits"] for load in result["loads"]) >= 1
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("host=skills.invalid", "SKILLOS_TOKEN"),
+        ("port={taken}", "cannot listen"),
+        ("repo={folder}/absent", "no folder"),
+        ("prot=1", "did you mean 'port'"),
+        ("retrieval.by=dense", "bm25"),
+        ("curator.base_url=http://127.0.0.1:{taken}/v1", "curator.model is not set"),
+    ],
+)
+def test_a_bad_start_names_its_cause(tmp_path, capsys, monkeypatch, setting, cause):
+    monkeypatch.delenv("SKILLOS_TOKEN", raising=False)
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SystemExit, match="2"):
+        cli.main(
+            [
+                "serve",
+                "port=0",
+                f"repo={tmp_path}",
+                setting.format(taken=taken.getsockname()[1], folder=tmp_path),
+            ]
+        )
+    assert cause in capsys.readouterr().err
