@@ -22,7 +22,9 @@ PACKAGES = ("skillos", "torch", "transformers", "peft", "accelerate", "verl", "v
 MAY_CHANGE = (
     "run.*",
     "launch.*",
+    "verl.*",
     "env.workers",
+    "eval.test",
     "train.steps",
     "train.save_every",
     "train.keep",

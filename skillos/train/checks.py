@@ -9,10 +9,12 @@ from skillos.errors import InputError
 from skillos.grouping import Groups
 from skillos.skills import SkillRepo
 from skillos.train.demonstrations import read_demonstrations
+from skillos.train.verl_backend import settings as verl_settings
 
 
 def check(config: Config) -> None:
     _check_sampling(config)
+    _check_backend(config)
     _check_roles(config)
     env = envs.make(**config.env)
     tasks = env.tasks("train")
@@ -53,6 +55,13 @@ def _check_sampling(config: Config) -> None:
         )
     if train.discount != 1 and train.credit != "step":
         raise InputError("train.discount needs train.credit=step")
+
+
+def _check_backend(config: Config) -> None:
+    if config.backend == "verl":
+        verl_settings.check(config)
+    elif chosen := config.verl.model_dump(exclude_defaults=True):
+        raise InputError(f"verl.{next(iter(chosen))} needs backend=verl")
 
 
 def roles(config: Config) -> list[str]:
