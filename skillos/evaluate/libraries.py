@@ -24,11 +24,11 @@ def save_cost(folder: Path, usage: Mapping[str, Usage]) -> None:
 
 def preparation(folder: Path) -> tuple[dict[str, Usage], dict[str, int]]:
     """The tokens and the counts (of malformed replies, say) of building the library, if one was built."""
-    cost, counts = (_stored(folder / name) for name in ("cost.json", "counts.json"))
+    cost, counts = (stored(folder / name) for name in ("cost.json", "counts.json"))
     return {role: Usage(**used) for role, used in cost.get("usage", {}).items()}, counts
 
 
-def _stored(path: Path) -> dict:
+def stored(path: Path) -> dict:
     if not path.exists():
         return {}
     data = json.loads(read_text(path))

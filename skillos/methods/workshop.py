@@ -58,8 +58,7 @@ class Workshop:
     async def run(self, title: str, attempts: Sequence[Attempt]) -> list[Episode | None]:
         """The episode of each attempt, or None where a fault left it missing."""
         settings = self.kit.config
-        replicas = settings.executor.base_url if isinstance(settings.executor.base_url, list) else [None]
-        places = asyncio.Semaphore(settings.executor.concurrency * len(replicas))
+        places = asyncio.Semaphore(settings.executor.places)
         faults: list[tuple[Any, str]] = []
 
         async def play(attempt: Attempt) -> Episode | None:

@@ -7,14 +7,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from skillos.errors import InputError
 from skillos.evaluate import table
-from skillos.evaluate.report import curves, details, published, results, sweep, training
+from skillos.evaluate.report import attribution, curves, details, published, results, sweep, training
 from skillos.evaluate.report.episodes import viewer
 from skillos.evaluate.report.view import View
 from skillos.files import write_text
 
 __all__ = ["View", "write_page", "write_report"]
 
-SECTIONS = (results, curves, training, details, published)
+SECTIONS = (results, curves, training, details, attribution, published)
 """A run's sections in order. Each module's `section(view)` gives the values of the template of its name,
 or None if the run has nothing for it."""
 

@@ -1,0 +1,124 @@
+"""Plant wrong routing skills in a good library, and see whether ASSAY finds and masks them.
+
+Takes the keys of `skillos eval`, over the quickstart recipe, and ends with one JSON line:
+
+  python scripts/assay_planted.py env.path=banking77/train.csv eval.seeds=3
+
+Each seed draws six categories. A category gets three right skills and a wrong one, each described by one of
+its messages. Development and test messages are others of the same categories.
+"""
+
+import asyncio
+import json
+import sys
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+from skillos import seeds
+from skillos.agents import Executor
+from skillos.agents.executor import make_executor
+from skillos.cli.compose import compose
+from skillos.config import Config
+from skillos.envs import Task
+from skillos.envs.routing import TEAMS, Routing
+from skillos.evaluate import stats
+from skillos.evaluate.figures import grouped
+from skillos.llm.roles import Models
+from skillos.methods import Kit, Method
+from skillos.methods.assay import Assay
+from skillos.methods.controls import Fixed
+from skillos.methods.memo import Memo, MemoExecutor
+from skillos.methods.workshop import each, prepare, won
+from skillos.skills import Skill, SkillRepo
+
+CATEGORIES, MASKS = 6, 24
+MESSAGES = {"train": slice(0, 4), "val": slice(4, 12), "test": slice(12, 32)}
+ESTIMATORS = ("paper", "regression")
+
+
+@dataclass(kw_only=True)
+class SameCategories(Routing):
+    """Routing's own splits share no category, so a library made on one says nothing about another."""
+
+    def tasks(self, split: str) -> list[Task]:
+        groups = list(grouped(super().tasks("all"), lambda task: task.family).values())
+        rng = seeds.rng(self.seed, "planted")
+        shuffled = [rng.sample(group, len(group)) for group in rng.sample(groups, CATEGORIES)]
+        return [task for group in shuffled for task in group[MESSAGES[split]]]
+
+
+async def plant(env: Routing) -> tuple[dict[Skill, str], dict[Skill, str]]:
+    """The right skills and the wrong ones, each with its category. Their names give nothing away."""
+    right, wrong = {}, {}
+    for category, tasks in grouped(env.tasks("train"), lambda task: task.family).items():
+        async with env.open(tasks[0]) as game:
+            [team] = [team for team in TEAMS if (await game.step(team)).success]
+        other = seeds.rng(env.seed, category).choice([name for name in TEAMS if name != team])
+        for task, shelf, answer in zip(tasks, (wrong, *[right] * 3), (other, *[team] * 3), strict=True):
+            shelf[Skill.create(f"message-{task.id}", task.text, f"Send to team {answer}.")] = category
+    return right, wrong
+
+
+async def trial(env: Routing, models: Models, folder: Path, found: dict[str, list]) -> None:
+    kit, tests = Kit.of(env, models), env.tasks("test")
+    executor = MemoExecutor(make_executor(env, models), Memo(folder / "memo.jsonl"))
+    right, wrong = await plant(env)
+    SkillRepo(right).save(folder / "good")
+    SkillRepo(right | wrong).save(folder / "planted")
+    arms: dict[str, Method] = {name: Fixed(kit, folder / name) for name in ("good", "planted")}
+    for name in ESTIMATORS:
+        # A skill serves one category of six, so the paper's rule would retire it as inert overall.
+        keys = {"templates": False, "restructure": False, "retrieve": True, "estimator": name, "masks": MASKS}
+        assay = arms[name] = Assay(kit, library=folder / "planted", dev_tasks=len(env.tasks("val")), **keys)
+        await prepare(assay, env, executor, folder / name, env.seed)
+        category = {task.text: task.family for task in env.tasks("val")}
+        for kind, shelf in (("wrong", wrong), ("right", right)):
+            for skill, own in shelf.items():
+                cells = zip(assay.dev, assay.cells[skill.name], strict=True)
+                effect = fmean(cell for text, cell in cells if category[text] == own)
+                found[f"{name}: {kind} skills flagged"].append(effect < assay.mask_below)
+    for name, method in arms.items():
+        for success, misled in await tested(method, executor, tests, wrong):
+            found[f"{name}: success"].append(success)
+            found[f"{name}: given a wrong skill"].append(misled)
+    found["category"] += [f"{env.seed} {task.family}" for task in tests]
+
+
+async def tested(
+    method: Method, executor: Executor, tasks: list[Task], wrong: dict
+) -> list[tuple[bool, bool]]:
+    async def attempt(task: Task) -> tuple[bool, bool]:
+        context = await method.recall(task, 0)
+        return won(await executor.run(task, context, 0)), any(skill in wrong for skill in context.skills)
+
+    return await each("testing", attempt, tasks)
+
+
+async def measure(config: Config, models: Models) -> dict:
+    found: dict[str, list] = defaultdict(list)
+    keys = {key: value for key, value in config.env.items() if key != "name"}
+    for seed in range(config.seed, config.seed + config.eval.seeds):
+        with TemporaryDirectory() as folder:
+            env = SameCategories(**keys | {"path": Path(keys["path"]), "seed": seed})
+            await trial(env, models, Path(folder), found)
+    categories = found.pop("category")
+    result: dict = {"tasks": len(categories), **{key: round(fmean(row), 3) for key, row in found.items()}}
+    for name in ESTIMATORS:
+        gains = [a - b for a, b in zip(found[f"{name}: success"], found["planted: success"], strict=True)]
+        gain = stats.over_streams(gains, categories)  # the messages of a category share their skills
+        result[f"{name}: gain"] = [round(gain.mean + side * gain.margin(), 3) for side in (-1, 0, 1)]
+    return result
+
+
+async def main(config: Config) -> None:
+    async with Models(config) as models:
+        print(json.dumps(await measure(config, models)))
+
+
+if __name__ == "__main__":
+    if not any(arg.startswith("env.path=") for arg in sys.argv):
+        sys.exit(__doc__)
+    asyncio.run(main(compose(sys.argv[1:], "quickstart")))
