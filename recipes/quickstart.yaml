@@ -22,7 +22,7 @@ grouping:
   size: 3
 train:
   steps: 16
-  groups: 4
+  groups: 3
   rollouts: 8
   learning_rate: 3e-4
   kl: 0
@@ -30,9 +30,9 @@ train:
   common_seeds: true
   share_episodes: true
   lora: {rank: 16, alpha: 32}
-  micro_batch_tokens: 768
+  micro_batch_tokens: 384
   warm_start: {steps: 30, batch: 6, learning_rate: 1.5e-3}
-  validate_every: 8
-  validation_streams: 4
+  validate_every: 16
+  validation_streams: 2
 eval:
   seeds: 4

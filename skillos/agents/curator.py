@@ -29,7 +29,8 @@ class Curator:
         messages = self.prompt.fit(
             self.model, self.settings.max_prompt_tokens, long, tools=TOOL_LINES, result=result
         )
-        return Request(messages, seed, tools=TOOLS if self.settings.native_tools else ())
+        tools = TOOLS if self.settings.native_tools else ()
+        return Request(messages, seed, tools=tools, prediction=self.prompt.block("prediction", **long))
 
     async def curate(self, episode: Episode, verdict: Verdict, skills: Sequence[Skill], seed: int) -> Reply:
         return await self.model.generate(self.request(episode, verdict, skills, seed))

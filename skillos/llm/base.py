@@ -19,6 +19,8 @@ class Request:
     """For servers with native tool calls. A prompt must describe its tools in any case."""
     schema: dict[str, Any] | None = None
     """The JSON schema of the answer, for servers that can enforce one."""
+    prediction: str = ""
+    """What the reply will probably look like. It can make sampling faster, and never changes its odds."""
     affinity: int | None = None
     """Requests with the same value go to the same replica, where their prefix is cached."""
 

@@ -80,9 +80,8 @@ class LocalModel:
             return Reply("", "overflow")
         sampling = Sampling(self._temperature(request), self.settings.top_p, self.settings.top_k)
         work = Generate(self.network, self.settings.adapter, sampling, self.settings.concurrency)
-        draft = await self.batcher.submit(
-            work, Draft(prompt, room, random.Random(request.seed)), len(prompt) + room
-        )
+        draft = Draft(prompt, room, random.Random(request.seed), self.chat.encode_text(request.prediction))
+        await self.batcher.submit(work, draft, len(prompt) + room)
         sampled = Sampled(prompt, tuple(draft.reply), tuple(draft.logprobs))
         return self.chat.reply(sampled, ended=draft.reply[-1] in self.network.stop_tokens)
 

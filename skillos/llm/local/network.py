@@ -12,6 +12,7 @@ from transformers.utils import logging as transformers_logging
 
 from skillos.config.roles import Source
 from skillos.errors import InputError
+from skillos.llm.local.attention import GROUPED_SDPA
 from skillos.llm.local.tiny import locate
 
 transformers_logging.disable_progress_bar()
@@ -37,7 +38,10 @@ class Network:
 
     @cached_property
     def model(self) -> Any:
-        return self._load(AutoModelForCausalLM, dtype=self.storage, device_map=self.device).eval()
+        model = self._load(AutoModelForCausalLM, dtype=self.storage, device_map=self.device)
+        if model.config._attn_implementation == "sdpa":
+            model.set_attn_implementation(GROUPED_SDPA)
+        return model.eval()
 
     @cached_property
     def stop_tokens(self) -> frozenset[int]:

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from skillos.llm.local.attention import GROUPED_SDPA
+
 Tokens = tuple[int, ...]
 
 
@@ -55,4 +57,4 @@ def packable(model: Any) -> bool:
     config = model.config.get_text_config()
     kinds = getattr(config, "layer_types", None)
     full = set(kinds) == {"full_attention"} if kinds else not getattr(config, "sliding_window", None)
-    return full and config._attn_implementation == "sdpa"
+    return full and config._attn_implementation == GROUPED_SDPA

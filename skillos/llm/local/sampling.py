@@ -16,8 +16,11 @@ from transformers import TopKLogitsWarper, TopPLogitsWarper
 from skillos.llm.local.packing import Tokens, pack, packable
 from skillos.llm.local.scoring import logits_of
 
-PASS_TOKENS = 768
+PASS_TOKENS = 384
 """Attention within a packed row costs the square of its length, so longer rows are slower."""
+GUESSES_PER_PASS = 128
+MOST_GUESSES = 10
+LONGEST_MATCH = 5
 
 
 @dataclass(frozen=True)
@@ -32,29 +35,62 @@ class Draft:
     prompt: Tokens
     max_tokens: int
     rng: random.Random
+    prediction: Tokens = ()
     reply: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+
+    def finished(self, stop: Container[int]) -> bool:
+        return self.reply[-1] in stop or len(self.reply) >= self.max_tokens
+
+    def guess(self, count: int) -> list[int]:
+        """What follows the reply's last few tokens where they stand in the prediction or the prompt."""
+        known = "".join(map(chr, self.prediction + self.prompt)) if count else ""  # as text, for `find`
+        for length in range(min(LONGEST_MATCH, len(self.reply)), 0, -1):
+            if (place := known.find("".join(map(chr, self.reply[-length:])))) >= 0:
+                return [*map(ord, known[place + length :][:count].ljust(count, "\0"))]
+        return [0] * count
 
 
 def sample(
     model: Any, drafts: Sequence[Draft], sampling: Sampling, stop: Container[int], wanted: Callable[[], bool]
 ) -> None:
     """Write each draft's reply, up to a `stop` token or its limit, for as long as they are `wanted`."""
+    guessing = packable(model) and all(draft.prediction for draft in drafts)
     for rows in [list(drafts)] if packable(model) else [[draft] for draft in drafts]:
         hidden, cache, mask = _read_prompts(model, [draft.prompt for draft in rows])
-        while wanted():
-            tokens = _draw(logits_of(model, hidden), rows, sampling)
-            going = [i for i, d in enumerate(rows) if d.reply[-1] not in stop and len(d.reply) < d.max_tokens]
-            if not going:
-                break
+        _draw(logits_of(model, hidden), rows, sampling)
+        while wanted() and (going := [i for i, row in enumerate(rows) if not row.finished(stop)]):
             if len(going) < len(rows):
                 cache.batch_select_indices(torch.tensor(going, device=model.device))
-                rows, tokens, mask = [rows[i] for i in going], tokens[going], mask[going]
-            mask = torch.nn.functional.pad(mask, (0, 1), value=True)
-            positions = mask.sum(1, keepdim=True) - 1
+                rows, mask = [rows[i] for i in going], mask[going]
+            ahead = min(MOST_GUESSES, GUESSES_PER_PASS // len(rows)) if guessing else 0
+            tokens = [[row.reply[-1], *row.guess(ahead)] for row in rows]
+            offsets = torch.arange(ahead + 1, device=model.device)
             hidden = model.get_decoder()(
-                input_ids=tokens[:, None], attention_mask=mask, position_ids=positions, past_key_values=cache
-            ).last_hidden_state[:, 0]
+                input_ids=torch.tensor(tokens, device=model.device),
+                attention_mask=torch.nn.functional.pad(mask, (0, ahead + 1), value=True),
+                position_ids=mask.sum(1, keepdim=True) + offsets,
+                past_key_values=cache,
+            ).last_hidden_state
+            drawn = _draw_while_guessed(logits_of(model, hidden), rows, tokens, sampling, stop)
+            mask = torch.cat(
+                [mask, offsets < offsets.new_tensor(drawn)[:, None]], dim=1
+            )  # hides wrong guesses
+
+
+def _draw_while_guessed(
+    logits: Tensor, rows: Sequence[Draft], tokens: list[list[int]], sampling: Sampling, stop: Container[int]
+) -> list[int]:
+    """Every token is drawn as usual. A right guess only means that the next one's logits are there already."""
+    drawn, going = [0] * len(rows), list(range(len(rows)))
+    while going:
+        place = drawn[going[0]]
+        _draw(logits[going, place], [rows[i] for i in going], sampling)
+        for i in going:
+            drawn[i] += 1
+        going = [i for i in going if tokens[i][place + 1 : place + 2] == rows[i].reply[-1:]]
+        going = [i for i in going if not rows[i].finished(stop)]
+    return drawn
 
 
 def _read_prompts(model: Any, prompts: Sequence[Tokens]) -> tuple[Tensor, Any, Tensor]:
@@ -80,7 +116,7 @@ def _read_prompts(model: Any, prompts: Sequence[Tokens]) -> tuple[Tensor, Any, T
     return torch.stack([last[i] for i in range(len(prompts))]), caches[0], places >= 0
 
 
-def _draw(logits: Tensor, rows: Sequence[Draft], sampling: Sampling) -> Tensor:
+def _draw(logits: Tensor, rows: Sequence[Draft], sampling: Sampling) -> None:
     """Add one token to each row, with its log-probability at the sampling temperature."""
     logprobs = (logits / (sampling.temperature or 1)).log_softmax(-1)
     if sampling.temperature == 0:
@@ -92,7 +128,6 @@ def _draw(logits: Tensor, rows: Sequence[Draft], sampling: Sampling) -> Tensor:
     for row, token, logprob in zip(rows, tokens.tolist(), logprobs.gather(1, tokens).tolist(), strict=True):
         row.reply += token
         row.logprobs += logprob
-    return tokens[:, 0]
 
 
 def draw_from(logprobs: Tensor, uniforms: Sequence[float]) -> Tensor:
