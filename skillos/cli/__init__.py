@@ -9,6 +9,7 @@ from skillos.errors import Fault, InputError, Stopped, unknown
 
 COMMANDS = {
     "train": "Train a curator",
+    "launch": "Start a recipe's servers, then train or evaluate beside them",
     "eval": "Compare methods on the same tasks",
     "group": "Annotate tasks and write task groups",
     "sweep": "Train and rank a grid of settings",

@@ -1,4 +1,4 @@
-"""Settings of how training tasks are put into groups. The defaults of the gate and curriculum are the paper's."""
+"""Settings of how training tasks are put into groups. The defaults are the paper's."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self

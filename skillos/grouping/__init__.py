@@ -2,34 +2,59 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 from skillos import seeds
 from skillos.config.grouping import Grouping
 from skillos.envs import Task
 from skillos.errors import InputError
+from skillos.grouping.file import read_groups
 
 
 class Groups:
-    """An endless series of groups. Each depends only on the seed and its number, so there is no state to save."""
+    """An endless series of groups. Each depends only on the seed and its number, so no state is saved."""
 
     def __init__(self, tasks: Sequence[Task], settings: Grouping, seed: int) -> None:
         self.settings, self.seed = settings, seed
         self.families = settings.families if settings.by == "family" else 1
-        self.share = -(-settings.size // self.families)
-        pools = defaultdict(list)
-        for task in tasks:
-            pools[task.family if settings.by == "family" else ""].append(task)
-        self.pools = [pool for pool in pools.values() if len(pool) >= self.share]
-        if len(self.pools) < self.families:
-            raise InputError(
-                f"too few training tasks for grouping.size={settings.size}: that needs {self.families} of the"
-                f" families to have {self.share} tasks, and {len(self.pools)} do"
-            )
+        self.stored = read_groups(settings.path, tasks, settings.by) if settings.path else []
+        self.pools = [] if self.stored else self._pools(tasks)
 
     def __getitem__(self, number: int) -> list[Task]:
+        if self.stored:
+            epoch, place = divmod(number, len(self.stored))
+            return list(self.stored[_order(self.seed, epoch, len(self.stored))[place]])
+        size = group_size(self.settings, self.seed, number)
         rng = seeds.rng(self.seed, "group", number)
         pools, tasks = list(self.pools), []
         for _ in range(self.families):
             (index,) = rng.choices(range(len(pools)), weights=[len(pool) for pool in pools])
-            tasks += rng.sample(pools.pop(index), self.share)
-        return rng.sample(tasks, self.settings.size)
+            tasks += rng.sample(pools.pop(index), self._share(size))
+        return rng.sample(tasks, size)
+
+    def _pools(self, tasks: Sequence[Task]) -> list[list[Task]]:
+        by, size = self.settings.by, self.settings.size
+        if by not in ("family", "random"):
+            raise InputError(f"grouping.by={by} needs grouping.path, a file that `skillos group` wrote")
+        families = defaultdict(list)
+        for task in tasks:
+            families[task.family if by == "family" else ""].append(task)
+        pools = [pool for pool in families.values() if len(pool) >= self._share(size)]
+        if len(pools) < self.families:
+            raise InputError(
+                f"too few training tasks for grouping.size={size}: that needs {self.families} of the"
+                f" families to have {self._share(size)} tasks, and {len(pools)} do"
+            )
+        return pools
+
+    def _share(self, size: int) -> int:
+        return -(-size // self.families)
+
+
+def group_size(settings: Grouping, seed: int, number: int) -> int:
+    return seeds.rng(seed, "size", number).randint(settings.min_size or settings.size, settings.size)
+
+
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, count: int) -> list[int]:
+    return seeds.rng(seed, "epoch", epoch).sample(range(count), count)

@@ -1,0 +1,99 @@
+"""The least GPU memory that a run needs, from each model's config.json. No weights are read."""
+
+import json
+from dataclasses import dataclass
+
+from skillos.config import Config
+from skillos.config.roles import Role
+from skillos.errors import InputError
+from skillos.experiments import placement
+from skillos.files import read_text
+from skillos.llm.remote.tokens import model_file
+
+GIB = 2**30
+SERVER_MEMORY = 0.9
+"""The share of a GPU that vLLM takes by default."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A dense decoder of Llama's or Qwen's kind."""
+
+    parameters: int
+    layers: int
+    hidden: int
+    intermediate: int
+    keys: int
+    """The width of a layer's keys, and of its values."""
+    positions: int | None
+
+    @classmethod
+    def of(cls, model: str | None) -> "Shape | None":
+        """None if the model's config cannot be found, or is of another kind."""
+        file = model_file(model, "config.json") if model and model != "tiny" else None
+        if file is None:
+            return None
+        try:
+            c = json.loads(read_text(file))
+            hidden, heads, layers = c["hidden_size"], c["num_attention_heads"], c["num_hidden_layers"]
+            head, intermediate = c.get("head_dim") or hidden // heads, c["intermediate_size"]
+            keys = head * (c.get("num_key_value_heads") or heads)
+            embeddings = c["vocab_size"] * hidden * (1 if c.get("tie_word_embeddings") else 2)
+        except (ValueError, KeyError, TypeError):
+            return None
+        parameters = embeddings + layers * hidden * (2 * heads * head + 2 * keys + 3 * intermediate)
+        return cls(parameters, layers, hidden, intermediate, keys, c.get("max_position_embeddings"))
+
+
+@dataclass(frozen=True)
+class Need:
+    who: str
+    gib: float
+    """On each of its GPUs."""
+    share: float
+    """Of a GPU, that it may have."""
+    remedy: str
+
+
+def context(role: Role) -> int:
+    return role.max_prompt_tokens + role.max_tokens
+
+
+def needs(config: Config, trainer_gpus: int, training: bool = True) -> list[Need]:
+    """Of the servers and the trainer whose models are known."""
+    found, left = [], 1.0
+    for role, server in placement.servers(config, training).items():
+        share = placement.SHARED_MEMORY if server.shared else SERVER_MEMORY
+        left = 1 - share if server.shared else left
+        # Arguments of the user's own may quantise the model, or change its share.
+        if not server.args and (shape := Shape.of(config.role(role).model)):
+            tokens = max(context(config.role(user)) for user in placement.users(config, role, training))
+            size = 2 * shape.parameters + 2 * 2 * shape.layers * shape.keys * tokens
+            remedy = f"raise launch.servers.{role}.gpus"
+            found.append(Need(f"the {role}'s server", size / server.gpus / GIB, share, remedy))
+    if training and (shape := Shape.of(config.role("curator").model)):
+        remedy = "set train.lora.rank and train.gradient_checkpointing=true, or use verl on more GPUs"
+        found.append(Need("the trainer", _trainer(config, shape, trainer_gpus) / GIB, left, remedy))
+    return found
+
+
+def check(needs: list[Need], card: float) -> None:
+    """`card` is the GiB of one GPU."""
+    for need in needs:
+        if need.gib > need.share * card:
+            raise InputError(
+                f"{need.who} needs at least {need.gib:.1f} GiB per GPU and has {need.share * card:.1f};"
+                f" {need.remedy}"
+            )
+
+
+def _trainer(config: Config, shape: Shape, gpus: int) -> float:
+    # LoRA leaves the weights in bfloat16. Without it there are weights, gradients and two moments in float32.
+    weights = shape.parameters * (2 if config.train.lora else 16)
+    if config.backend == "verl":
+        weights //= max(1, gpus)
+    layer = 4 * shape.hidden + 3 * shape.intermediate
+    kept = (
+        shape.layers * shape.hidden + layer if config.train.gradient_checkpointing else shape.layers * layer
+    )
+    return weights + 2 * kept * context(config.curator)

@@ -1,0 +1,102 @@
+"""Which server runs on which GPUs, and what is left for the trainer."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from skillos.config import Config
+from skillos.config.launch import Server
+from skillos.errors import InputError
+from skillos.train import checks
+
+CURATED = {"skillos", "shuffled"}
+SHARED_MEMORY = 0.45
+"""The share of a GPU's memory that a server takes when the trainer uses it too."""
+
+
+@dataclass(frozen=True)
+class Replica:
+    role: str
+    settings: Server
+    node: str
+    gpus: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Placement:
+    replicas: Sequence[Replica]
+    nodes: Sequence[str]
+    """Those of the command itself."""
+    gpus: Sequence[str]
+    """On each of them."""
+
+
+def gpus() -> dict[str, float]:
+    """The GPUs that this process may use, by their names in `CUDA_VISIBLE_DEVICES`, with their GiB."""
+    rows = []
+    if shutil.which("nvidia-smi"):
+        query = ["nvidia-smi", "--query-gpu=index,uuid,memory.total", "--format=csv,noheader,nounits"]
+        lines = subprocess.run(query, capture_output=True, text=True, check=False).stdout.splitlines()
+        rows = [row for line in lines if len(row := line.split(", ")) == 3]
+    memory = {name: int(mib) / 1024 for *names, mib in rows if mib.isdigit() for name in names}
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(row[0] for row in rows))
+    return {
+        name: memory.get(name, 0) for name in visible.replace(" ", "").split(",") if name not in ("", "-1")
+    }
+
+
+def users(config: Config, server: str, training: bool) -> list[str]:
+    """The roles that would ask the server of one role. A role with no model asks the executor's."""
+    if training:  # verl samples the curator on the trainer's own GPUs
+        roles = [role for role in checks.roles(config) if role != "curator" or config.backend == "torch"]
+    else:
+        roles = ["executor", "judge", "builder", *(["curator"] if set(config.methods) & CURATED else [])]
+    return [role for role in roles if server == (role if getattr(config, role).model else "executor")]
+
+
+def servers(config: Config, training: bool) -> dict[str, Server]:
+    """Those to start. A role that the run does not use, or that points at another machine, gets none."""
+    wanted = {}
+    for role, server in config.launch.servers.items():
+        settings = getattr(config, role)
+        if server.replicas and not settings.model:
+            raise InputError(f"launch.servers.{role} needs {role}.model")
+        if server.replicas and users(config, role, training) and _is_local(settings.base_url):
+            wanted[str(role)] = server
+    return wanted
+
+
+def place(wanted: dict[str, Server], nodes: Sequence[str], gpus: Sequence[str], training: bool) -> Placement:
+    """Servers fill the nodes from the last one back, the widest first. Every node has the same `gpus`."""
+    free = {node: list(gpus) for node in reversed(nodes)}
+    replicas = []
+    for role, server in sorted(wanted.items(), key=lambda item: -item[1].gpus):
+        for _ in range(server.replicas):
+            node = next((node for node in free if len(free[node]) >= server.gpus), None)
+            if node is None:
+                raise _too_few(wanted, nodes, gpus, "")
+            replicas.append(Replica(role, server, node, free[node][-server.gpus :]))
+            del free[node][-server.gpus :]
+    for replica in replicas:
+        if replica.settings.shared:
+            free[replica.node] += replica.gpus
+    ours = [gpu for gpu in gpus if gpu in free[nodes[0]]]
+    if training and replicas and not ours:
+        raise _too_few(wanted, nodes, gpus, " and the trainer one more")
+    return Placement(replicas, [node for node in nodes if set(free[node]) == set(ours)], ours)
+
+
+def _is_local(base_url: str | list[str] | None) -> bool:
+    urls = [base_url] if isinstance(base_url, str) else base_url or []
+    return all(urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1") for url in urls)
+
+
+def _too_few(wanted: dict[str, Server], nodes: Sequence[str], gpus: Sequence[str], more: str) -> InputError:
+    asked = ", ".join(f"{role} {server.replicas} x {server.gpus}" for role, server in wanted.items())
+    return InputError(
+        f"too few GPUs: the servers need {asked}{more}, and there are {len(gpus)} on each of {len(nodes)}"
+        " node(s); lower launch.servers.ROLE.replicas"
+    )
