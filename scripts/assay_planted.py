@@ -34,7 +34,7 @@ from skillos.methods.memo import Memo, MemoExecutor
 from skillos.methods.workshop import each, prepare, won
 from skillos.skills import Skill, SkillRepo
 
-CATEGORIES, MASKS = 6, 24
+CATEGORIES, MASKS = 6, 40
 MESSAGES = {"train": slice(0, 4), "val": slice(4, 12), "test": slice(12, 32)}
 ESTIMATORS = ("paper", "regression")
 
@@ -74,17 +74,32 @@ async def trial(env: Routing, models: Models, folder: Path, found: dict[str, lis
         keys = {"templates": False, "restructure": False, "retrieve": True, "estimator": name, "masks": MASKS}
         assay = arms[name] = Assay(kit, library=folder / "planted", dev_tasks=len(env.tasks("val")), **keys)
         await prepare(assay, env, executor, folder / name, env.seed)
-        category = {task.text: task.family for task in env.tasks("val")}
-        for kind, shelf in (("wrong", wrong), ("right", right)):
-            for skill, own in shelf.items():
-                cells = zip(assay.dev, assay.cells[skill.name], strict=True)
-                effect = fmean(cell for text, cell in cells if category[text] == own)
-                found[f"{name}: {kind} skills flagged"].append(effect < assay.mask_below)
+        for key, values in flagged(assay, env.tasks("val"), right, wrong).items():
+            found[f"{name}: {key}"] += values
     for name, method in arms.items():
         for success, misled in await tested(method, executor, tests, wrong):
             found[f"{name}: success"].append(success)
             found[f"{name}: given a wrong skill"].append(misled)
     found["category"] += [f"{env.seed} {task.family}" for task in tests]
+
+
+def flagged(assay: Assay, dev: list[Task], right: dict, wrong: dict) -> dict[str, list[bool]]:
+    """By each skill's mean effect on the messages of its own category."""
+    category = {task.text: task.family for task in dev}
+    effect = {
+        skill: fmean(
+            c for text, c in zip(assay.dev, assay.cells[skill.name], strict=True) if category[text] == own
+        )
+        for skill, own in (right | wrong).items()
+    }
+    return {
+        "wrong skills that rank last in their category": [
+            all(effect[skill] < effect[other] for other in right if right[other] == wrong[skill])
+            for skill in wrong
+        ],
+        "wrong skills under the threshold": [effect[skill] < assay.mask_below for skill in wrong],
+        "right skills under the threshold": [effect[skill] < assay.mask_below for skill in right],
+    }
 
 
 async def tested(

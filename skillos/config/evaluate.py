@@ -21,6 +21,8 @@ class Eval(Settings):
     """Executors beside `executor`: a list of models, or by a label the `executor` keys that differ."""
     curators: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Curators beside `curator`, in the same two forms. Checkpoints of a training run give a curve."""
+    test: bool = True
+    """False only builds the libraries of `skillx`, `assay` and `wikiskill`. The run can be tested later."""
     token_budget: PositiveInt | None = None
     """Tokens of all roles, over every resume, after which `skillos eval` starts no further episode."""
 
