@@ -1,19 +1,43 @@
 """What surrounds either back end's loop: claim the run folder, go back to its last checkpoint, conclude."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 
+from skillos import envs
 from skillos.config import Config
 from skillos.errors import InputError
+from skillos.llm.roles import Models
 from skillos.progress import console
 from skillos.runs import RunFolder
 from skillos.train.checkpoints import Checkpoints
 from skillos.train.logbook import Logbook
+from skillos.train.trainer import Players, Trainer
+
+
+def conduct(
+    config: Config,
+    ranks: Players,
+    make_trainer: Callable[..., Trainer],
+    machines: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> None:
+    """Train and test. `machines` holds what a back end must start first, unless the run has finished."""
+    run = RunFolder.of(config, "train")
+
+    async def train(logbook: Logbook | None) -> None:
+        async with envs.make(**config.env) as env, Models(config) as models:
+            await make_trainer(config, env, models, ranks, Checkpoints(run), logbook).run()
+
+    with _opened(run, config) if ranks.main else nullcontext() as logbook:
+        ranks.wait()
+        if not run.summary.exists():
+            with machines():
+                asyncio.run(train(logbook))
 
 
 @contextmanager
-def opened(run: RunFolder, config: Config) -> Iterator[Logbook]:
-    """Inside it, train and test unless `run.summary` exists: then the run has finished already."""
+def _opened(run: RunFolder, config: Config) -> Iterator[Logbook]:
+    """Inside it, `run.summary` exists only if the run has finished already."""
     saved = Checkpoints(run)
     last = saved.last()
     if last and last.step > config.train.steps:

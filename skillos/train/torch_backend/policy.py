@@ -32,7 +32,7 @@ class Policy:
             self.network.add_adapter("policy", settings)
         if config.train.gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
-        _remove_dropout(model)
+        remove_dropout(model)
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.sampler = LocalModel(
             self.network, host.batcher, role.model_copy(update={"adapter": self.adapter})
@@ -83,7 +83,7 @@ class Policy:
             parameter.data = tensor
 
 
-def _remove_dropout(model: Any) -> None:
+def remove_dropout(model: Any) -> None:
     """The trainer must score a token as the sampler did."""
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout):

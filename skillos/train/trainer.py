@@ -1,0 +1,169 @@
+"""The training loop. A back end supplies the curator's sampling, its update and its checkpoints."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from skillos.config import Config
+from skillos.envs import Env
+from skillos.errors import Stopped
+from skillos.llm import Sampled
+from skillos.llm.roles import Models
+from skillos.methods.loop import together
+from skillos.methods.records import Entry
+from skillos.progress import console, progress
+from skillos.train import trials
+from skillos.train.advantages import samples
+from skillos.train.checkpoints import Checkpoint, Checkpoints
+from skillos.train.logbook import Logbook
+from skillos.train.metrics import dropped, step_metrics
+from skillos.train.rollouts import Group, Rollouts
+from skillos.train.stopping import StopSignal
+
+T = TypeVar("T")
+
+
+class Players:
+    """The processes that play the rollouts. Here there is one."""
+
+    main = True
+
+    def mine(self, numbers: range) -> range:
+        return numbers
+
+    def gather(self, value: T) -> list[T]:
+        return [value]
+
+    def wait(self) -> None:
+        pass
+
+
+class Trainer(ABC):
+    def __init__(
+        self,
+        config: Config,
+        env: Env,
+        models: Models,
+        ranks: Players,
+        saved: Checkpoints,
+        logbook: Logbook | None,
+    ) -> None:
+        """Only the main rank has a `logbook`, and only it writes. A back end sets `models["curator"]`."""
+        self.config, self.settings, self.env, self.models = config, config.train, env, models
+        self.ranks, self.saved, self.logbook = ranks, saved, logbook
+        self.stop = StopSignal()
+
+    @cached_property
+    def rollouts(self) -> Rollouts:
+        return Rollouts(self.config, self.env, self.models)
+
+    async def run(self) -> None:
+        done = await self._begin()
+        for step in range(done + 1, self.settings.steps + 1):
+            started = time.monotonic()
+            mine, groups = await self._play(step)
+            update = self._update([s for g in mine for s in samples(g, self.rollouts.terms, self.settings)])
+            row = {"step": step, **step_metrics(groups, self.rollouts.terms), **update}
+            validation = await self._validate(step)
+            if validation:
+                row["val/success"] = trials.success(validation, self.config)
+            if self.logbook:
+                self.logbook.step({**row, "seconds": time.monotonic() - started}, groups, validation)
+            if validation or step % self.settings.save_every == 0 or step == self.settings.steps:
+                self._save(step, row.get("val/success"))
+        await self._test()
+
+    @abstractmethod
+    def _resume(self, first: Checkpoint, last: Checkpoint) -> None:
+        """Go on from `last`, with `first` as the reference."""
+
+    @abstractmethod
+    def _update(self, batch: Sequence[tuple[Sampled, float]]) -> dict[str, float]:
+        """One GRPO step on this rank's samples and their advantages. Returns its metrics."""
+
+    @abstractmethod
+    def _write(self, checkpoint: Checkpoint) -> None: ...
+
+    @abstractmethod
+    def _load(self, curator: Path) -> None: ...
+
+    async def _start(self) -> None:  # noqa: B027
+        """Bring a new run to step 0."""
+
+    async def _publish(self) -> None:  # noqa: B027
+        """Give the sampler the present weights, if it may have older ones."""
+
+    async def _begin(self) -> int:
+        """Start a new run or resume an old one. Returns the steps already done."""
+        await self._publish()  # a wrong server should show before the warm start, not after it
+        if not (found := self.saved.all()):
+            await self._start()
+            self._save(0)
+            return 0
+        self._resume(found[0], found[-1])
+        return found[-1].step
+
+    async def _play(self, step: int) -> tuple[list[Group], list[Group]]:
+        """This rank's groups, and everyone's."""
+        numbers = self.ranks.mine(self.rollouts.numbers(step))
+        tasks = self.settings.rollouts * sum(len(self.rollouts.groups[number]) for number in numbers)
+        try:
+            await self._publish()
+            with progress(f"step {step}", tasks) as tick:
+                mine, groups = await self._on_every_rank(
+                    together(self.rollouts.play(n, tick) for n in numbers)
+                )
+            trials.check_missing(dropped(groups), "rollouts", self.config)
+        except Stopped:
+            self._save(step - 1)
+            raise
+        return mine, sorted(groups, key=lambda group: group.number)
+
+    async def _validate(self, step: int) -> list[Entry]:
+        every = self.settings.validate_every
+        if not every or (step % every and step != self.settings.steps):
+            return []
+        return await self._trial("val", "skillos", step, self.settings.validation_streams)
+
+    async def _test(self) -> None:
+        for label, checkpoint in (
+            ("none", None),
+            ("untrained", self.saved.all()[0]),
+            ("trained", self.saved.best()),
+        ):
+            if self.logbook:
+                console.print(f"test: {label}" + (f" (step {checkpoint.step})" if checkpoint else ""))
+            if checkpoint:
+                self._load(checkpoint.curator)
+            entries = await self._trial(
+                "test", label, checkpoint.step if checkpoint else None, self.config.eval.seeds
+            )
+            trials.success(entries, self.config)
+            if self.logbook:
+                self.logbook.entries(entries)
+
+    async def _trial(
+        self, phase: Literal["val", "test"], label: str, step: int | None, streams: int
+    ) -> list[Entry]:
+        await self._publish()
+        numbers = self.ranks.mine(range(streams))
+        _, entries = await self._on_every_rank(trials.trial(self.rollouts, phase, label, step, numbers))
+        return sorted(entries, key=lambda entry: entry.stream)
+
+    async def _on_every_rank(self, work: Coroutine[Any, Any, list[T]]) -> tuple[list[T], list[T]]:
+        """This rank's results and all ranks'. Nothing is exchanged until the work is over."""
+        mine = await self.stop.unless_asked(work)
+        parts = self.ranks.gather(mine)
+        if mine is None or None in parts:
+            raise Stopped("a signal asked the run to end")
+        return mine, [result for part in parts for result in part or ()]
+
+    def _save(self, step: int, val_success: float | None = None) -> None:
+        if self.ranks.main and step not in [checkpoint.step for checkpoint in self.saved.all()]:
+            with self.saved.writing(step, val_success) as checkpoint:
+                self._write(checkpoint)
+            self.saved.prune(self.settings.keep == "validated")
+        self.ranks.wait()
