@@ -4,13 +4,13 @@ Takes the keys of `skillos eval`, over the quickstart recipe, and ends with one 
 
   python scripts/assay_planted.py env.path=banking77/train.csv eval.seeds=3
 
-Each seed draws six categories. A category gets three right skills and a wrong one, each described by one of
+Each seed draws a few categories. A category gets three right skills and a wrong one, each described by one of
 its messages. Development and test messages are others of the same categories.
 """
 
+import argparse
 import asyncio
 import json
-import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,7 @@ from skillos.agents.executor import make_executor
 from skillos.cli.compose import compose
 from skillos.config import Config
 from skillos.envs import Task
-from skillos.envs.routing import TEAMS, Routing
+from skillos.envs.routing import MESSAGES, TEAMS, Routing
 from skillos.evaluate import stats
 from skillos.evaluate.figures import grouped
 from skillos.llm.roles import Models
@@ -34,8 +34,6 @@ from skillos.methods.memo import Memo, MemoExecutor
 from skillos.methods.workshop import each, prepare, won
 from skillos.skills import Skill, SkillRepo
 
-CATEGORIES, MASKS = 6, 40
-MESSAGES = {"train": slice(0, 4), "val": slice(4, 12), "test": slice(12, 32)}
 ESTIMATORS = ("paper", "regression")
 
 
@@ -43,11 +41,16 @@ ESTIMATORS = ("paper", "regression")
 class SameCategories(Routing):
     """Routing's own splits share no category, so a library made on one says nothing about another."""
 
+    categories: int
+    dev: int
+    tests: int
+
     def tasks(self, split: str) -> list[Task]:
         groups = list(grouped(super().tasks("all"), lambda task: task.family).values())
         rng = seeds.rng(self.seed, "planted")
-        shuffled = [rng.sample(group, len(group)) for group in rng.sample(groups, CATEGORIES)]
-        return [task for group in shuffled for task in group[MESSAGES[split]]]
+        shuffled = [rng.sample(group, len(group)) for group in rng.sample(groups, self.categories)]
+        part = {"train": slice(4), "val": slice(4, 4 + self.dev), "test": slice(4 + self.dev, None)}[split]
+        return [task for group in shuffled for task in group[: 4 + self.dev + self.tests][part]]
 
 
 async def plant(env: Routing) -> tuple[dict[Skill, str], dict[Skill, str]]:
@@ -62,7 +65,7 @@ async def plant(env: Routing) -> tuple[dict[Skill, str], dict[Skill, str]]:
     return right, wrong
 
 
-async def trial(env: Routing, models: Models, folder: Path, found: dict[str, list]) -> None:
+async def trial(env: Routing, models: Models, masks: int, folder: Path, found: dict[str, list]) -> None:
     kit, tests = Kit.of(env, models), env.tasks("test")
     executor = MemoExecutor(make_executor(env, models), Memo(folder / "memo.jsonl"))
     right, wrong = await plant(env)
@@ -70,8 +73,8 @@ async def trial(env: Routing, models: Models, folder: Path, found: dict[str, lis
     SkillRepo(right | wrong).save(folder / "planted")
     arms: dict[str, Method] = {name: Fixed(kit, folder / name) for name in ("good", "planted")}
     for name in ESTIMATORS:
-        # A skill serves one category of six, so the paper's rule would retire it as inert overall.
-        keys = {"templates": False, "restructure": False, "retrieve": True, "estimator": name, "masks": MASKS}
+        # A skill serves one category alone, so the paper's rule would retire it as inert overall.
+        keys = {"templates": False, "restructure": False, "retrieve": True, "estimator": name, "masks": masks}
         assay = arms[name] = Assay(kit, library=folder / "planted", dev_tasks=len(env.tasks("val")), **keys)
         await prepare(assay, env, executor, folder / name, env.seed)
         for key, values in flagged(assay, env.tasks("val"), right, wrong).items():
@@ -112,13 +115,12 @@ async def tested(
     return await each("testing", attempt, tasks)
 
 
-async def measure(config: Config, models: Models) -> dict:
+async def measure(config: Config, models: Models, masks: int, **sizes: int) -> dict:
     found: dict[str, list] = defaultdict(list)
-    keys = {key: value for key, value in config.env.items() if key != "name"}
     for seed in range(config.seed, config.seed + config.eval.seeds):
         with TemporaryDirectory() as folder:
-            env = SameCategories(**keys | {"path": Path(keys["path"]), "seed": seed})
-            await trial(env, models, Path(folder), found)
+            env = SameCategories(path=Path(config.env.get("path", MESSAGES)), seed=seed, **sizes)
+            await trial(env, models, masks, Path(folder), found)
     categories = found.pop("category")
     result: dict = {"tasks": len(categories), **{key: round(fmean(row), 3) for key, row in found.items()}}
     for name in ESTIMATORS:
@@ -128,12 +130,17 @@ async def measure(config: Config, models: Models) -> dict:
     return result
 
 
-async def main(config: Config) -> None:
+async def main(config: Config, sizes: dict[str, int]) -> None:
     async with Models(config) as models:
-        print(json.dumps(await measure(config, models)))
+        print(json.dumps(await measure(config, models, **sizes)))
 
 
 if __name__ == "__main__":
-    if not any(arg.startswith("env.path=") for arg in sys.argv):
-        sys.exit(__doc__)
-    asyncio.run(main(compose(sys.argv[1:], "quickstart")))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--categories", type=int, default=6)
+    parser.add_argument("--dev", type=int, default=8, help="development messages per category")
+    parser.add_argument("--tests", type=int, default=20, help="test messages per category")
+    parser.add_argument("--masks", type=int, default=40)
+    parser.add_argument("keys", nargs="*", metavar="KEY=VALUE")
+    options = vars(parser.parse_args())
+    asyncio.run(main(compose(options.pop("keys"), "quickstart"), options))

@@ -10,6 +10,8 @@ from skillos.evaluate import stats
 from skillos.llm import Usage
 from skillos.methods.records import Entry, Record
 
+WRITERS = ("curator", "builder")
+
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
 Streams = Mapping[int, Sequence[Record]]
@@ -26,6 +28,14 @@ class Arm(NamedTuple):
     @classmethod
     def of(cls, entry: Entry) -> "Arm":
         return cls(entry.env, entry.executor, entry.method)
+
+    @classmethod
+    def of_row(cls, row: Mapping[str, Any]) -> "Arm":
+        return cls(*map(row.__getitem__, cls._fields))
+
+    @property
+    def place(self) -> str:
+        return f"{self.env}, executor {self.executor}"
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
@@ -72,6 +82,7 @@ def figures(streams: Streams, prepared: Mapping[str, Usage], counts: Mapping[str
     episodes = [record.episode for record in records if record.episode]
     families = {name: success(part) for name, part in grouped(records, lambda r: r.task.family).items()}
     usage = total([*(record.usage for record in every), prepared])
+    tally = sum((Counter(record.lesson.counts) for record in records), Counter(counts))
     return {
         **_success(streams),
         "episodes": len(records),
@@ -88,8 +99,8 @@ def figures(streams: Streams, prepared: Mapping[str, Usage], counts: Mapping[str
         "tokens_per_task": tokens(usage) / len(every),
         "prepare_tokens": tokens(prepared),
         "judge": dict(Counter(_judged(record) for record in records if record.verdict)),
-        "counts": dict(sum((Counter(record.lesson.counts) for record in records), Counter(counts))),
-        "malformed_at_recall": sum(record.context.malformed for record in records),
+        "counts": {name: count for name, count in tally.items() if name not in ("replies", "malformed")},
+        **_malformed(records, counts),
         **_skills(streams, records),
     }
 
@@ -115,6 +126,14 @@ def _at_k(records: Sequence[Record], k: int) -> dict[str, float | None]:
     whole = [[bool(record.success) for record in tries] for tries in attempts if len(tries) == k]
     whole = whole if 2 * len(whole) > len(attempts) else []
     return {"k": k, "avg_at_k": mean(map(fmean, whole)), "pass_at_k": mean(map(any, whole))}
+
+
+def _malformed(records: Sequence[Record], prepared: Mapping[str, int]) -> dict[str, float | None]:
+    """Over all that the curator and the builder wrote: beforehand, at recall and after each task."""
+    usage = total(record.usage for record in records)
+    replies = prepared.get("replies", 0) + sum(usage[role].calls for role in WRITERS if role in usage)
+    malformed = prepared.get("malformed", 0) + sum(r.context.malformed + r.lesson.malformed for r in records)
+    return {"replies": replies, "malformed": malformed / replies if replies else None}
 
 
 def _judged(record: Record) -> str:

@@ -10,13 +10,12 @@ from pathlib import Path
 from skillos import seeds
 from skillos.errors import InputError
 from skillos.evaluate.figures import Arm
-from skillos.files import read_text, write_text
+from skillos.evaluate.libraries import FORMAT, stored
+from skillos.files import write_text
 from skillos.methods import Method
 from skillos.methods.memo import Memo
 from skillos.methods.records import Entry, Record
-from skillos.runs import RunFolder, check_format
-
-FORMAT = 1
+from skillos.runs import RunFolder
 
 
 @dataclass
@@ -51,9 +50,7 @@ class Journal:
     def resume(self, method: Method) -> list[Record]:
         """Bring `method` to where the stream stopped. Returns the records that the log still lacks."""
         path, records = self.folder / "state.json", []
-        if path.exists():
-            snapshot = json.loads(read_text(path))
-            check_format(path, snapshot.get("format"), FORMAT)
+        if snapshot := stored(path):
             method.restore(snapshot["state"])
             records = [Entry.parse(row).record for row in snapshot["entries"]]
         late = [record for record in records if record.position not in self.logged]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+from skillos.errors import InputError
 from skillos.evaluate.figures import Arm
 from skillos.files import read_text, write_json
 from skillos.llm import Usage
@@ -29,8 +30,14 @@ def preparation(folder: Path) -> tuple[dict[str, Usage], dict[str, int]]:
 
 
 def stored(path: Path) -> dict:
+    """A JSON file that an evaluation wrote, without its version. Empty if it has not been written."""
     if not path.exists():
         return {}
-    data = json.loads(read_text(path))
-    check_format(path, data.pop("format", None), FORMAT)
+    text = read_text(path)
+    try:
+        data = json.loads(text)
+        version = data.pop("format")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged: {error!r}") from None
+    check_format(path, version, FORMAT)
     return data

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from skillos import envs, methods
+from skillos import envs, methods, plugins
 from skillos.agents import Executor
 from skillos.agents.executor import make_executor
 from skillos.config import Config
@@ -76,6 +76,8 @@ def varied(config: Config, role: str, label: str) -> Config:
 
 
 def plan(config: Config, pool: Pool) -> Iterator[Job]:
+    for name, keys in config.method.items():
+        plugins.entry("method", name, keys)  # keys under a mistyped name would be ignored
     executors = _executors(config)
     benchmarks = {label: {"name": label, **keys} for label, keys in config.eval.envs.items()}
     for name, keys in _with_own("envs", config.env.get("name", "custom"), config.env, benchmarks).items():

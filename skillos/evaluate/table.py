@@ -13,16 +13,27 @@ from skillos.progress import console
 
 Row = Mapping[str, Any]
 
-HEADER = ("Method", "Success %", "95% interval", "Gain", "Interval", "p", "Detectable", "Tasks", "Missing")
+HEADER = (
+    *("Method", "Success %", "95% interval", "Gain", "Interval", "p", "Detectable"),
+    *("Tasks", "Missing", "Malformed %"),
+)
 NOTES = [
     "Gain is in points over none on the same tasks. * marks p < 0.05. Its interval and p are Holm-corrected.",
     "Detectable is the smallest true gain that a run like this would find four times in five.",
 ]
+MALFORMED = "Malformed is the share of the curator's or builder's replies that could not be used as written."
 CONDITIONAL = "† From a bootstrap over tasks, so conditional on the one library that this run used."
 COLUMNS = (
     *("env", "executor", "method", "step", "success", "ci_low", "ci_high", "episodes", "missing"),
-    *("family_success", "score", "steps", "k", "avg_at_k", "pass_at_k", "unparsable", "tokens_per_task"),
-    *("repo_size", "with_skill", "success_with_skill", "skills_retrieved", "skills_per_task"),
+    *("family_success", "score", "steps", "k", "avg_at_k", "pass_at_k", "unparsable", "malformed"),
+    *(
+        "tokens_per_task",
+        "repo_size",
+        "with_skill",
+        "success_with_skill",
+        "skills_retrieved",
+        "skills_per_task",
+    ),
 )
 GAIN_COLUMNS = ("difference", "ci_low", "ci_high", "p", "detectable", "pairs", "conditional")
 LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
@@ -71,6 +82,7 @@ class Table:
                 _interval(result, ".1f"),
                 *_gain(gain),
                 *(str(result.get(key, "")) for key in ("episodes", "missing")),
+                percent(result.get("malformed")),
             ]
             for label, result, gain in self.lines
         ]
@@ -89,7 +101,10 @@ def tables_of(summary: Row, run: str = "") -> list[Table]:
 
 def notes(tables: Sequence[Table]) -> list[str]:
     rows = [row for table in tables for row in table.comparisons]
-    return NOTES * bool(rows) + [CONDITIONAL] * any(row["conditional"] for row in rows)
+    written = any(row.get("replies") for table in tables for row in table.results)
+    return (
+        NOTES * bool(rows) + [MALFORMED] * written + [CONDITIONAL] * any(row["conditional"] for row in rows)
+    )
 
 
 def percent(share: float | None, spec: str = ".1f") -> str:

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
 from skillos.agents import Context, Episode, Verdict
 from skillos.config import Config
 from skillos.envs import Env, Task
+from skillos.errors import InputError
 from skillos.llm import Reply
 from skillos.llm.roles import Models
-from skillos.skills import Edit, Skill
+from skillos.skills import Edit, Skill, SkillRepo
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,13 @@ class Lesson:
     repo_tokens: int = 0
     counts: dict[str, int] = field(default_factory=dict)
     """Anything else worth adding up over a run, such as `malformed` replies."""
+
+    @property
+    def malformed(self) -> int:
+        """Replies of no use as written. The curator's is one if a call failed, or it ran out before any."""
+        failed = not all(edit.ok for edit in self.edits)
+        cut_short = self.reply is not None and self.reply.stop != "end" and not self.edits
+        return self.counts.get("malformed", 0) + (failed or cut_short)
 
     @property
     def written(self) -> list[Skill]:
@@ -83,3 +92,10 @@ class Method:
 
     def restore(self, state: dict[str, Any]) -> None:
         pass
+
+
+def given_library(folder: Path) -> SkillRepo:
+    """An empty one is refused: the method would pass for a poor one, when the path is at fault."""
+    if repo := SkillRepo.load(folder):
+        return repo
+    raise InputError(f"{folder} holds no SKILL.md that can be read")

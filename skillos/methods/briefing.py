@@ -6,10 +6,9 @@ from typing import Any, ClassVar
 from pydantic import PositiveInt
 
 from skillos.agents import Context, Episode, Verdict
-from skillos.agents.prompt import Prompt
 from skillos.envs import Task
-from skillos.llm import Request
 from skillos.methods.base import Lesson
+from skillos.methods.builder import Builder
 from skillos.methods.retrieval import Retrieving, Texts
 from skillos.skills import Edit, Skill
 
@@ -22,7 +21,6 @@ class Briefing(Retrieving):
     learns: ClassVar = True
 
     def __post_init__(self) -> None:
-        self._builder, self._prompt = self.kit.models["builder"], Prompt("briefing/brief")
         self.restore({"episodes": []})
 
     async def recall(self, task: Task, seed: int) -> Context:
@@ -30,14 +28,10 @@ class Briefing(Retrieving):
         if not (nearest := tuple(self.repo[name] for name in names[: self.episodes])):
             return Context()
         traces = "\n\n".join(f"Task: {stored.description}\n{stored.body}" for stored in nearest)
-        messages = self._prompt.fit(
-            self._builder,
-            self.kit.config.builder.max_prompt_tokens,
-            {"episodes": traces, "task": task.text},
-            about=self.kit.about,
+        briefing = await Builder(self.kit, seed).write(
+            "briefing/brief", {"episodes": traces, "task": task.text}
         )
-        briefing = (await self._builder.generate(Request(messages, seed))).answer
-        return Context(briefing, nearest if briefing else ())
+        return Context(briefing, nearest) if briefing else Context(malformed=1)
 
     async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
         if not verdict.success:

@@ -1,9 +1,9 @@
-"""The builder: the model that writes for SkillX, ASSAY and WikiSkill, and the shapes of what it writes."""
+"""The builder: the model that writes for every method but SkillOS, and the shapes of what it writes."""
 
 import json
 from collections import Counter
 from collections.abc import Container
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Annotated, Any, Self
 
@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, model_validator
 from skillos import seeds
 from skillos.agents.prompt import Prompt
 from skillos.agents.structured import Shape, ask
-from skillos.llm import Message
+from skillos.llm import Message, Reply, Request
 from skillos.methods.base import Kit
 from skillos.skills import Skill
 from skillos.skills.skill import MAX_NAME_CHARS, slug
@@ -57,27 +57,47 @@ class Draft(Answer):
 
 @dataclass(frozen=True)
 class Builder:
+    """Each call fills a prompt from `long` and `fixed`. The first text of `long` is the first to be cut."""
+
     kit: Kit
     seed: int
-    counts: Counter[str]
+    counts: Counter[str] = field(default_factory=Counter)
+    """Of its `replies`, of the `malformed` among them, and of whatever else its user adds."""
     temperature: float | None = None
 
-    def messages(self, prompt: str, long: dict[str, str], **fixed: Any) -> list[Message]:
-        """The first text of `long` is the first to be cut."""
+    async def reply(self, prompt: str, long: dict[str, str], **fixed: Any) -> Reply:
+        """The caller says, with `count`, whether it was well formed."""
+        messages = self._messages(prompt, long, **fixed)
+        return await self.kit.models["builder"].generate(
+            Request(messages, self._seed(messages), self.temperature)
+        )
+
+    async def write(self, prompt: str, long: dict[str, str], **fixed: Any) -> str:
+        """Free text, which is malformed only if there is none."""
+        text = (await self.reply(prompt, long, **fixed)).answer
+        self.count(malformed=not text)
+        return text
+
+    async def ask(self, prompt: str, shape: type[Shape], long: dict[str, str], **fixed: Any) -> Shape | None:
+        """None if no try was well formed."""
+        messages = self._messages(prompt, long, **fixed)
+        answer, malformed = await ask(
+            self.kit.models["builder"], messages, shape, self._seed(messages), temperature=self.temperature
+        )
+        self.counts.update(replies=malformed + (answer is not None), malformed=malformed)
+        return answer
+
+    def count(self, malformed: bool) -> None:
+        self.counts.update(replies=1, malformed=int(malformed))
+
+    def _messages(self, prompt: str, long: dict[str, str], **fixed: Any) -> list[Message]:
         budget = self.kit.config.builder.max_prompt_tokens
         return Prompt(prompt).fit(
             self.kit.models["builder"], budget, long, about=self.kit.about, tools=self.kit.tools, **fixed
         )
 
-    async def ask(self, prompt: str, shape: type[Shape], long: dict[str, str], **fixed: Any) -> Shape | None:
-        """None if no try was well formed."""
-        messages = self.messages(prompt, long, **fixed)
-        seed = seeds.derive(self.seed, json.dumps(messages))
-        answer, malformed = await ask(
-            self.kit.models["builder"], messages, shape, seed, temperature=self.temperature
-        )
-        self.counts.update(replies=malformed + (answer is not None), malformed=malformed)
-        return answer
+    def _seed(self, messages: list[Message]) -> int:
+        return seeds.derive(self.seed, json.dumps(messages))
 
 
 def renamed(skill: Skill, taken: Container[str]) -> Skill:

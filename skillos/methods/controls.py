@@ -6,11 +6,9 @@ from pathlib import Path
 from skillos import seeds
 from skillos.agents import Context, Episode, Verdict
 from skillos.envs import Task
-from skillos.errors import InputError
-from skillos.methods.base import Lesson
+from skillos.methods.base import Lesson, given_library
 from skillos.methods.retrieval import Retrieving
 from skillos.methods.skillos import SkillOS
-from skillos.skills import SkillRepo
 
 
 @dataclass
@@ -21,9 +19,7 @@ class Fixed(Retrieving):
     """A folder of skills. It is only read."""
 
     def __post_init__(self) -> None:
-        self.repo = SkillRepo.load(self.library)
-        if not self.repo:
-            raise InputError(f"{self.library} holds no SKILL.md that can be read")
+        self.repo = given_library(self.library)
 
     async def recall(self, task: Task, seed: int) -> Context:
         return Context.of(await self.find_skills(self.repo, task.text, seed))

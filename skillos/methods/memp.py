@@ -1,29 +1,26 @@
 """MemP: keep each task's trajectory, a script written from it, or both, and repair those that mislead."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 
-from skillos import seeds
 from skillos.agents import Context, Episode, Verdict
-from skillos.agents.prompt import Prompt, cut_middle
-from skillos.agents.structured import ask
+from skillos.agents.prompt import cut_middle
 from skillos.envs import Task
-from skillos.llm import Message, Request
 from skillos.methods.base import Lesson
+from skillos.methods.builder import Answer, Builder, Text
 from skillos.methods.retrieval import Retrieving, Texts
 from skillos.skills import Edit, Skill
 
 
-class Keywords(BaseModel):
+class Keywords(Answer):
     keywords: list[str]
 
 
-class Adjustment(BaseModel):
+class Adjustment(Answer):
     diagnosis: str = ""
-    script: str
+    script: Text
 
 
 @dataclass(frozen=True)
@@ -63,25 +60,28 @@ class MemP(Retrieving):
         self.restore({"memories": [], "written": 0})
 
     async def recall(self, task: Task, seed: int) -> Context:
+        builder = Builder(self.kit, seed, temperature=self.temperature)
         if self.match == "keywords":
-            names = await self._by_keywords(task, seed)
+            names = await self._by_keywords(task, builder)
         else:
             names = await self.find_keys(self._tasks, task.text, seed)
-        return Context.of(self.repo[name].skill for name in names)
+        return replace(
+            Context.of(self.repo[name].skill for name in names), malformed=builder.counts["malformed"]
+        )
 
     async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
-        counts: Counter[str] = Counter()
+        builder = Builder(self.kit, seed, temperature=self.temperature)
         changes: list[tuple[Memory | None, Memory | None]] = []
         # Only the best match answers for the outcome. Another task of this batch may have deleted it.
         if verdict.readable and context.skills and (top := self.repo.get(context.skills[0].name)):
-            changes.append((top, await self._reviewed(top, episode, verdict, seed, counts)))
+            changes.append((top, await self._reviewed(top, episode, verdict, builder)))
         kept = {memory.task for memory in self.repo.values()} - {
             old.task for old, new in changes if old and not new
         }
         if (verdict.success or self.update == "vanilla") and episode.task.text not in kept:
-            changes.append((None, await self._built(episode, seed, counts)))
+            changes.append((None, await self._built(episode, builder)))
         edits = [edit for old, new in changes if (edit := self._change(old, new))]
-        return Lesson(tuple(edits), len(self.repo), counts=dict(counts))
+        return Lesson(tuple(edits), len(self.repo), counts=dict(builder.counts))
 
     def state(self) -> dict[str, Any]:
         return {"memories": list(map(asdict, self.repo.values())), "written": self._written}
@@ -94,28 +94,27 @@ class MemP(Retrieving):
         self._written = state["written"]
 
     async def _reviewed(
-        self, memory: Memory, episode: Episode, verdict: Verdict, seed: int, counts: Counter[str]
+        self, memory: Memory, episode: Episode, verdict: Verdict, builder: Builder
     ) -> Memory | None:
         memory = replace(memory, uses=memory.uses + 1, wins=memory.wins + verdict.success)
         if self.trial and memory.uses >= self.trial and 2 * memory.wins < memory.uses:
             return None
         if verdict.success or self.update != "adjustment":
             return memory
-        messages = self._prompt(
-            "adjust", trajectory=episode.trajectory, memory=memory.skill.prompt_text, task=episode.task.text
-        )
-        found = await self._ask(messages, Adjustment, seed, counts)
-        return replace(memory, script=found.script.strip() or memory.script) if found else memory
+        long = {
+            "trajectory": episode.trajectory,
+            "memory": memory.skill.prompt_text,
+            "task": episode.task.text,
+        }
+        found = await builder.ask("memp/adjust", Adjustment, long)
+        return replace(memory, script=found.script) if found else memory
 
-    async def _built(self, episode: Episode, seed: int, counts: Counter[str]) -> Memory | None:
+    async def _built(self, episode: Episode, builder: Builder) -> Memory | None:
         task, script = episode.task, ""
         if self.build != "trajectory":
-            messages = self._prompt("script", trajectory=episode.trajectory, task=task.text)
-            request = Request(messages, seeds.derive(seed, "script"), self.temperature)
-            script = (await self.kit.models["builder"].generate(request)).answer
-            counts.update(replies=1, malformed=int(not script))
+            script = await builder.write("memp/script", {"trajectory": episode.trajectory, "task": task.text})
         trajectory = "" if self.build == "script" else cut_middle(episode.trajectory, self.trajectory_chars)
-        keywords = await self._keywords(task, seed, counts) if self.match == "keywords" else []
+        keywords = await _keywords(task, builder) if self.match == "keywords" else []
         memory = Memory(f"memory-{self._written + 1}", task.text, script, trajectory, keywords)
         return memory if script or trajectory else None
 
@@ -132,29 +131,19 @@ class MemP(Retrieving):
         tool = "update_skill" if old and new else "insert_skill" if new else "delete_skill"
         return Edit(tool, before, after) if before != after else None
 
-    async def _by_keywords(self, task: Task, seed: int) -> list[str]:
+    async def _by_keywords(self, task: Task, builder: Builder) -> list[str]:
         if not self.repo:
             return []
         embed = self.kit.models.embedder.embed
-        wanted = await embed(await self._keywords(task, seed, Counter()))
+        wanted = await embed(await _keywords(task, builder))
         cosines = {
             name: (wanted @ (await embed(memory.keywords)).T).max(axis=1).mean()
             for name, memory in self.repo.items()
         }
         return self.best(cosines)[: self.search.k]
 
-    async def _keywords(self, task: Task, seed: int, counts: Counter[str]) -> list[str]:
-        """The task's whole text stands in if the builder names none."""
-        found = await self._ask(self._prompt("keywords", task=task.text), Keywords, seed, counts)
-        return found.keywords if found and found.keywords else [task.text]
 
-    async def _ask(self, messages: list[Message], shape: type[Any], seed: int, counts: Counter[str]) -> Any:
-        found, malformed = await ask(
-            self.kit.models["builder"], messages, shape, seed, temperature=self.temperature
-        )
-        counts.update(replies=malformed + bool(found), malformed=malformed)
-        return found
-
-    def _prompt(self, name: str, **long: str) -> list[Message]:
-        budget = self.kit.config.builder.max_prompt_tokens
-        return Prompt(f"memp/{name}").fit(self.kit.models["builder"], budget, long, about=self.kit.about)
+async def _keywords(task: Task, builder: Builder) -> list[str]:
+    """The task's whole text stands in if the builder names none."""
+    found = await builder.ask("memp/keywords", Keywords, {"task": task.text})
+    return found.keywords if found and found.keywords else [task.text]

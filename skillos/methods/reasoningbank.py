@@ -1,29 +1,29 @@
 """ReasoningBank: distil up to three lessons from each episode, won or lost, and only ever append."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, NonNegativeFloat, PositiveInt, StringConstraints
+from pydantic import NonNegativeFloat, PositiveInt
 
 from skillos.agents import Context, Episode, Verdict
 from skillos.agents.prompt import Prompt
-from skillos.agents.structured import ask
 from skillos.envs import Task
 from skillos.methods.base import Lesson
+from skillos.methods.builder import Answer, Builder, Text
 from skillos.methods.retrieval import Retrieving, Texts
 from skillos.skills import Edit, Skill, SkillRepo
 from skillos.skills.skill import slug
 
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+PROMPT = "reasoningbank/extract"
 
 
-class Item(BaseModel):
+class Item(Answer):
     title: Text
     description: Text
     content: Text
 
 
-class Extraction(BaseModel):
+class Extraction(Answer):
     explanation: str = ""
     items: list[Item]
 
@@ -40,7 +40,6 @@ class ReasoningBank(Retrieving):
     learns: ClassVar = True
 
     def __post_init__(self) -> None:
-        self._builder, self._prompt = self.kit.models["builder"], Prompt("reasoningbank/extract")
         self.restore({"episodes": []})
 
     async def recall(self, task: Task, seed: int) -> Context:
@@ -50,29 +49,21 @@ class ReasoningBank(Retrieving):
             keys = await self.find_keys(self._tasks, task.text, seed)
             items = [item for key in keys for item in self._items[key]]
         found = Context.of(items)
-        return Context(self._prompt.block("context", items=found.text), found.skills) if items else found
+        return Context(Prompt(PROMPT).block("context", items=found.text), found.skills) if items else found
 
     async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
         if not verdict.readable:  # the two prompts teach opposite things, so a guess would mislead
             return Lesson(size=len(self.repo))
         long = {"trajectory": episode.trajectory, "task": episode.task.text, "rationale": verdict.rationale}
-        messages = self._prompt.fit(
-            self._builder,
-            self.kit.config.builder.max_prompt_tokens,
-            long,
-            about=self.kit.about,
-            success=verdict.success,
-            most=self.max_items,
-        )
-        found, malformed = await ask(self._builder, messages, Extraction, seed, temperature=self.temperature)
+        builder = Builder(self.kit, seed, temperature=self.temperature)
+        found = await builder.ask(PROMPT, Extraction, long, success=verdict.success, most=self.max_items)
         items = [
             Skill(slug(f"{number} {item.title}"), " ".join(item.description.split()), item.content)
             for number, item in enumerate(found.items[: self.max_items] if found else [], len(self.repo) + 1)
         ]
         self._keep(episode.task.text, items)
         edits = tuple(Edit("insert_skill", after=item) for item in items)
-        counts = {"replies": malformed + bool(found), "malformed": malformed}
-        return Lesson(edits, len(self.repo), counts=counts)
+        return Lesson(edits, len(self.repo), counts=dict(builder.counts))
 
     def state(self) -> dict[str, Any]:
         tasks = self._tasks.texts

@@ -1,6 +1,8 @@
 import json
 import re
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -9,12 +11,14 @@ from skillos import Skill
 from skillos.agents import Episode, Outcome, Turn, Verdict
 from skillos.cli import main
 from skillos.evaluate.report import episodes, write_report
+from skillos.files import write_json
 from skillos.llm import Reply
 from skillos.methods import Lesson
 from skillos.methods.records import Entry
 from skillos.skills import Edit
 from tests.evaluate.world import record, run_with, script, stream_entries
 
+SAMPLES = Path(__file__).parents[1] / "samples"
 MARKUP = '</script><!--<img src=x onerror="window.ran=1"><script>window.ran=1</script>{{7*7}} 热'
 METRICS = [
     {
@@ -31,6 +35,8 @@ METRICS = [
 
 @pytest.fixture(scope="module")
 def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
     with script("screenshot")["chromium"]() as browser:
         yield browser
 
@@ -147,6 +153,33 @@ def test_a_sweep_and_several_training_runs(tmp_path, visit):
     assert "insert_skill: 75% at 1" in page.locator("#training-2 title").all_text_contents()
     assert "nan" not in page.locator("#training-2").inner_html()
     expect(page.locator("#run-1")).to_contain_text("unfinished")
+
+
+@pytest.mark.slow
+def test_assays_effects_are_a_heat_map_and_the_skills_that_hurt_are_listed(tmp_path, visit):
+    def skill(name, *effects):
+        margins = {"margins": [0.2] * 2, "overall_margin": 0.1}
+        return {"name": name, "effects": effects, "overall": sum(effects) / 2, **margins}
+
+    skills = [skill("good", 0.5, 0.1), skill(MARKUP, -0.5, -0.4), skill("both", 0.5, -0.5)]
+    measured = {"episodes": 24, "p": 0.01, "mixed_by_chance": 0.5, "skills": skills}
+    run = run_with(tmp_path / "run", stream_entries("assay", [[True]], learns=False))
+    write_json(
+        run.path / "libraries/routing/model/assay/attribution.json",
+        {"format": 1, "estimator": "paper", "tasks": [MARKUP, "b"], "before": measured},
+    )
+    page = visit(run.path)
+
+    expect(page.locator(".hurt td:first-child")).to_have_text([MARKUP, "both"])
+    expect(page.locator(".heat td.cell")).to_have_text(["−", "−", "+", "−", "+", ""])
+    assert page.locator("img").count() == 0 and page.evaluate("window.ran") is None
+
+
+def test_the_stored_library_of_format_1_is_drawn(tmp_path):
+    run = run_with(tmp_path, stream_entries("assay", [[True]], learns=False))
+    shutil.copytree(SAMPLES / "library-1", tmp_path / "libraries/routing/model/assay")
+    [table] = write_report([run.path], run.report)
+    assert table.results[0]["counts"]["split"] == 1 and "split into" in run.report.read_text()
 
 
 def test_a_long_run_keeps_its_test_and_whole_rollouts_from_all_along(tmp_path, monkeypatch):

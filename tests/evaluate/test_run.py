@@ -107,9 +107,13 @@ async def test_the_log_catches_up_after_a_kill_between_the_state_and_its_records
     assert entries(broken) == [entry for entry in entries(whole) if entry.stream == 0]
 
 
-async def test_a_stream_whose_state_is_gone_is_refused(tmp_path, oracle):
+async def test_a_stream_whose_state_is_damaged_or_gone_is_refused(tmp_path, oracle):
     oracle.trouble = after(oracle, 50, Killed())
     with pytest.raises(Killed):
+        await evaluate(config(tmp_path))
+    for state in tmp_path.glob("streams/*/state.json"):
+        state.write_text('{"format": 1, "sta')
+    with pytest.raises(InputError, match=r"state\.json is damaged"):
         await evaluate(config(tmp_path))
     shutil.rmtree(tmp_path / "streams")
     with pytest.raises(InputError, match="does not match"):
@@ -216,15 +220,29 @@ async def test_a_library_is_built_once_and_its_tokens_are_reported(tmp_path, ora
     first, paid = summary(run), len(oracle.answered)
     row = results(run)["wikiskill"]
     assert row["tokens"]["executor"]["calls"] == 24 + 2 + 3
-    assert row["prepare_tokens"] > 0 and row["counts"]["malformed"] > 0
+    assert row["prepare_tokens"] > 0 and row["malformed"] == 1 and row["replies"] == 3
     assert summary(await evaluate(config(tmp_path, ["wikiskill"], method=own))) == first
     assert len(oracle.answered) == paid
+
+
+async def test_a_library_can_be_built_alone_then_used_as_a_folder_or_tested_later(tmp_path, oracle):
+    own = {"assay": {"base_tasks": 6, "restructure": False, "masking": False, "templates": False}}
+    run = await evaluate(config(tmp_path / "run", ["assay"], method=own, eval={"test": False}))
+    assert not entries(run) and not run.summary.exists()
+    folder, curated = run.path / "libraries/routing/custom/assay/skills", len(oracle.answered)
+
+    row = results(await evaluate(config(tmp_path / "run", ["assay"], method=own)))["assay"]
+    assert len(oracle.answered) == curated + 2 * 24
+    fixed = await evaluate(config(tmp_path / "fixed", ["fixed"], method={"fixed": {"library": str(folder)}}))
+    assert results(fixed)["fixed"]["repo_size"] == row["repo_size"] > 0
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"methods": ["memq"]}, "did you mean 'memp'"),
+        ({"method": {"mmep": {"trial": 1}}}, "did you mean 'memp'"),
+        ({"eval": {"test": False}}, "needs a method that builds a library"),
         ({"methods": ["fixed"]}, "method.fixed.library is required"),
         ({"methods": ["memp"], "method": {"memp": {"update": "x"}}}, "method.memp.update=x"),
         ({"eval": {"envs": ["routing"]}}, "eval.envs: routing, routing are too alike"),

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from skillos import Skill
-from skillos.agents import Episode, Outcome, Turn, Verdict
+from skillos.agents import Context, Episode, Outcome, Turn, Verdict
 from skillos.evaluate import table
 from skillos.evaluate.figures import figures
 from skillos.evaluate.summary import finish, summarise
-from skillos.llm import Usage
+from skillos.llm import Reply, Usage
 from skillos.methods import Lesson
 from skillos.skills import Edit
 from tests.evaluate.world import record, run_with, stream_entries, summary
@@ -52,6 +52,24 @@ def test_figures_of_outcomes():
         "false_failure": 1,
         "unreadable": 1,
     }
+
+
+def test_malformed_replies_are_a_share_of_all_that_curator_and_builder_wrote():
+    lessons = [
+        Lesson((Edit("insert_skill", after=Skill("a", "d", "b")),), reply=Reply("")),
+        Lesson(reply=Reply("Nothing to add.")),
+        Lesson(reply=Reply("and so on", "length")),
+        Lesson((Edit("", error="no"),) * 2, reply=Reply("")),
+    ]
+    usage = {"curator": Usage(1), "executor": Usage(30)}
+    stream = [record(n, T, lesson=lesson, usage=usage) for n, lesson in enumerate(lessons)]
+    assert figures({0: stream}, {}, {})["malformed"] == 2 / 4
+
+    built = record(0, T, lesson=Lesson(counts={"replies": 2, "malformed": 1}), usage={"builder": Usage(4)})
+    built.context = Context(malformed=2)
+    found = figures({0: [built]}, {}, {"replies": 6, "malformed": 4})
+    assert (found["replies"], found["malformed"]) == (10, 0.7)
+    assert figures({0: [record(0, T)]}, {}, {})["malformed"] is None
 
 
 def test_pass_at_k_needs_the_same_tasks_in_every_stream():

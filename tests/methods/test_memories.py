@@ -29,7 +29,9 @@ async def live(method, text, verdict=WON):
 
 
 def items(*titles):
-    return json.dumps({"items": [{"title": t, "description": f"When {t}", "content": "Do so."} for t in titles]})
+    return json.dumps(
+        {"items": [{"title": t, "description": f"When {t}", "content": "Do so."} for t in titles]}
+    )
 
 
 def names(context):
@@ -75,16 +77,23 @@ async def test_reasoningbank_counts_a_malformed_reply_and_learns_nothing_without
 
 
 @pytest.mark.parametrize(
-    ("build", "script", "trajectory"), [("script", True, False), ("trajectory", False, True), ("both", True, True)]
+    ("build", "script", "trajectory"),
+    [("script", True, False), ("trajectory", False, True), ("both", True, True)],
 )
 async def test_memp_builds(build, script, trajectory):
     memp = make("memp", model := Scripted(builder), build=build)
     await live(memp, "heat egg")
     text = (await recall(memp, "heat bread")).text
-    assert ("A script." in text, "open microwave" in text, bool(model.requests)) == (script, trajectory, script)
+    assert ("A script." in text, "open microwave" in text, bool(model.requests)) == (
+        script,
+        trajectory,
+        script,
+    )
 
 
-@pytest.mark.parametrize(("update", "edits"), [("vanilla", ["insert"]), ("validation", []), ("adjustment", ["update"])])
+@pytest.mark.parametrize(
+    ("update", "edits"), [("vanilla", ["insert"]), ("validation", []), ("adjustment", ["update"])]
+)
 async def test_memp_updates_after_a_failure(update, edits):
     memp = make("memp", Scripted(builder), update=update)
     assert tools(await live(memp, "heat egg")) == ["insert"]
@@ -95,7 +104,13 @@ async def test_memp_updates_after_a_failure(update, edits):
 
 @pytest.mark.parametrize(
     ("verdicts", "trial", "left"),
-    [([LOST] * 3, 3, False), ([LOST] * 2, 3, True), ([WON, WON, LOST, LOST], 3, True), ([LOST] * 3, None, True), ([UNREAD] * 3, 3, True)],
+    [
+        ([LOST] * 3, 3, False),
+        ([LOST] * 2, 3, True),
+        ([WON, WON, LOST, LOST], 3, True),
+        ([LOST] * 3, None, True),
+        ([UNREAD] * 3, 3, True),
+    ],
 )
 async def test_memp_deletes_a_best_match_that_fails_more_often_than_not(verdicts, trial, left):
     memp = make("memp", Scripted(builder), trial=trial)
@@ -111,6 +126,19 @@ async def test_memp_matches_keywords_by_their_mean_cosine():
     for text in ("heat bread", "clean mug", "heat egg slowly in a pan"):
         await live(memp, text)
     assert names(await recall(memp, "warm egg")) == ["memory-3", "memory-1"]
+
+
+async def test_replies_that_are_unusable_at_recall_are_counted():
+    memp, briefing = make("memp", Scripted("no JSON"), match="keywords"), make("briefing", Scripted(""))
+    for method, malformed in ((memp, 2), (briefing, 1)):
+        await live(method, "heat egg")
+        assert (await recall(method, "heat egg")).malformed == malformed
+
+
+@pytest.mark.parametrize("title", ["\ud800", "long " * 30_000], ids=["half a character", "too long"])
+async def test_a_note_that_no_file_could_hold_is_malformed(title):
+    lesson = await live(make("reasoningbank", Scripted(items(title))), "heat egg")
+    assert (lesson.size, lesson.malformed) == (0, 2)
 
 
 async def test_memp_keeps_a_script_that_the_builder_fails_to_mend():

@@ -14,7 +14,7 @@ STAGES = {"before": "the library as given", "after": "after restructuring"}
 
 
 def section(view: View) -> dict[str, Any] | None:
-    arms = (Arm(row["env"], row["executor"], row["method"]) for row in view.summary["results"])
+    arms = map(Arm.of_row, view.summary["results"])
     found = {arm: stored(library_folder(view.run, arm) / "attribution.json") for arm in arms}
     maps = [_map(arm, data, stage) for arm, data in found.items() for stage in STAGES if stage in data]
     return {"maps": maps} if maps else None
@@ -32,7 +32,7 @@ def _map(arm: Arm, data: Mapping[str, Any], stage: str) -> dict[str, Any]:
     ]
     largest = sorted(skills, key=lambda row: -max(map(abs, row["effects"])))[:MAX_ROWS]
     return data[stage] | {
-        "title": f"{arm.env}, executor {arm.executor}: {STAGES[stage]}",
+        "title": f"{arm.place}: {STAGES[stage]}",
         "estimator": data["estimator"],
         "tasks": data["tasks"],
         "shown": sorted(largest, key=lambda row: row["overall"]),

@@ -13,13 +13,13 @@ from skillos.methods.records import Record
 
 def section(view: View) -> dict[str, Any] | None:
     measured = (row for row in view.summary["results"] if row["episodes"])
-    places = grouped(measured, lambda row: f"{row['env']}, executor {row['executor']}")
+    places = grouped(measured, lambda row: Arm.of_row(row).place)
     return {"places": {place: _charts(view, rows) for place, rows in places.items()}} if places else None
 
 
 def _charts(view: View, rows: Sequence[Row]) -> list[Chart]:
     def along(value: Callable[[Record], float], bins: int, rows: Sequence[Row]) -> list[Series]:
-        arms = [Arm(row["env"], row["executor"], row["method"]) for row in rows]
+        arms = map(Arm.of_row, rows)
         return [Series(a.method, view.colours[a.method], _binned(view.arms[a], value, bins)) for a in arms]
 
     costs = [

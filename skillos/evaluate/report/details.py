@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from skillos.evaluate.figures import grouped
+from skillos.evaluate.figures import Arm, grouped
 from skillos.evaluate.report.view import View
 from skillos.evaluate.table import Row, percent
 
@@ -12,7 +12,7 @@ MAX_FAMILIES = 12
 
 
 def section(view: View) -> dict[str, Any] | None:
-    places = grouped(view.summary["results"], lambda row: f"{row['env']}, executor {row['executor']}")
+    places = grouped(view.summary["results"], lambda row: Arm.of_row(row).place)
     filled = {
         place: [(title, *_filled(columns, rows)) for title, columns in _questions(rows).items()]
         for place, rows in places.items()
@@ -46,8 +46,8 @@ def _questions(rows: Sequence[Row]) -> dict[str, Columns]:
                 for tool in ("insert", "update", "delete")
             },
             "Invalid calls": _count("calls", "invalid"),
-            "Malformed replies %": _malformed,
-            "Malformed at recall": lambda row: str(row["malformed_at_recall"] or ""),
+            "Replies": lambda row: f"{row['replies']:,}" * bool(row["replies"]),
+            "With no call": lambda row: str(row["counts"].get("silent", "")),
         },
         "The judge's verdicts against the truth": {
             "Success, rightly": _count("judge", "true_success"),
@@ -94,8 +94,3 @@ def _tokens(role: str) -> Callable[[Row], str]:
     return lambda row: (
         "{prompt_tokens:,} + {reply_tokens:,}".format(**row["tokens"][role]) if role in row["tokens"] else ""
     )
-
-
-def _malformed(row: Row) -> str:
-    replies = row["counts"].get("replies")
-    return percent(row["counts"].get("malformed", 0) / replies) if replies else ""

@@ -45,7 +45,7 @@ class View:
 
     def streams(self, most: int) -> Iterator[list[Entry]]:
         """Whole streams with about `most` episodes: the test's first, then others from across training."""
-        order = {Arm(r["env"], r["executor"], r["method"]): n for n, r in enumerate(self.summary["results"])}
+        order = {Arm.of_row(row): n for n, row in enumerate(self.summary["results"])}
         tests = grouped(self.tests, lambda entry: (entry.stream, order[Arm.of(entry)]))
         for key in sorted(tests):
             if most > 0:

@@ -17,6 +17,7 @@ from skillos.methods.assay import effects, sources
 from skillos.methods.assay.effects import Effects
 from skillos.methods.assay.restructure import EXACT, Restructuring, protected
 from skillos.methods.assay.settings import Keys
+from skillos.methods.base import given_library
 from skillos.methods.builder import Builder
 from skillos.methods.workshop import Attempt, Workshop, repo_of, success, won
 from skillos.progress import console
@@ -30,9 +31,7 @@ class Assay(Keys):
     def __post_init__(self) -> None:
         if self.estimator == "regression" and self.dev_tasks * self.masks > MAX_REGRESSION_EPISODES:
             raise InputError(f"method.assay: regression takes {MAX_REGRESSION_EPISODES:,} episodes at most")
-        self.skills = list(SkillRepo.load(self.library)) if self.library else []
-        if self.library and not self.skills:
-            raise InputError(f"method.assay.library={self.library} holds no SKILL.md that can be read")
+        self.skills = list(given_library(self.library)) if self.library else []
         self.dev: list[str] = []
         self.cells: dict[str, list[float]] = {}
         """Each measured skill's effect on each of the `dev` texts."""

@@ -54,5 +54,5 @@ async def _curate(method: SkillOS, shop: Workshop, count: int) -> None:
                 episodes=1,
                 missing=int(bool(record.fault)),
                 replies=int(not record.fault),
-                malformed=int(any(not edit.ok for edit in record.lesson.edits)),
+                malformed=record.lesson.malformed,
             )

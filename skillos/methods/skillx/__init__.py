@@ -1,6 +1,5 @@
 """SkillX: plans, functional skills and atomic skills, distilled from rollouts before the test."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,6 +7,7 @@ from skillos import seeds
 from skillos.agents import Context, Episode
 from skillos.envs import Task
 from skillos.errors import InputError
+from skillos.methods.base import given_library
 from skillos.methods.builder import Builder
 from skillos.methods.skillx.explore import guidance, new_tasks
 from skillos.methods.skillx.extract import Extractor
@@ -24,10 +24,10 @@ class SkillX(Keys):
     def __post_init__(self) -> None:
         if not self.rounds and not self.library:
             raise InputError("method.skillx.rounds=0 needs method.skillx.library")
-        self.skills = list(SkillRepo.load(self.library)) if self.library else []
+        self.skills = list(given_library(self.library)) if self.library else []
 
     async def recall(self, task: Task, seed: int) -> Context:
-        builder = Builder(self.kit, seed, Counter())
+        builder = Builder(self.kit, seed)
         skills = await skills_for(task.text, self.skills, self, builder)
         return replace(Context.of(skills), malformed=builder.counts["malformed"])
 

@@ -49,12 +49,12 @@ class WikiSkill(Prepared):
 
     async def prepare(self, shop: Workshop) -> SkillRepo:
         space = Workspace(shop.write)
-        builder = Builder(shop.kit, shop.seed, shop.counts)
         self.skills = []
         best = await self._validate(shop, self.skills)
         for iteration in range(self.iterations):
             if success(best) == 1:
                 break
+            builder = Builder(shop.kit, seeds.derive(shop.seed, iteration), shop.counts)
             traces = await self._train(shop, space, iteration)
             if self.wiki_access:
                 await maintain(builder, space, self._sample(space, traces, shop.seed, iteration), iteration)
@@ -62,7 +62,7 @@ class WikiSkill(Prepared):
                 builder, space, "proposer" in self.wiki_access, min(self.must_read, len(traces))
             )
             outcomes = [_outcome(path, episode) for path, episode in traces.items()]
-            proposal = await proposer.propose(outcomes, self.proposer_turns, iteration)
+            proposal = await proposer.propose(outcomes, self.proposer_turns)
             decision, notes, best = await self._gate(shop, space, proposal, best, iteration)
             space.append(IMPACT, "\n".join([f"## Iteration {iteration}: {decision}", *notes]))
             shop.counts.update(["iterations", decision.replace(" ", "_")])

@@ -7,9 +7,7 @@ from typing import Literal
 
 from pydantic import Field, ValidationError
 
-from skillos import seeds
 from skillos.errors import InputError
-from skillos.llm import Request
 from skillos.methods.builder import Answer, Builder
 from skillos.methods.wikiskill.workspace import IMPACT, INDEX, Patch, Workspace, patched
 from skillos.skills import Skill
@@ -51,15 +49,15 @@ class Proposer:
     """Different trajectories, before `finish` is allowed."""
     _read: set[str] = field(default_factory=set)
 
-    async def propose(self, outcomes: Sequence[str], turns: int, iteration: int) -> Proposal | None:
+    async def propose(self, outcomes: Sequence[str], turns: int) -> Proposal | None:
         """None if it runs out of turns, or keeps giving replies that hold no usable call."""
         steps: list[str] = []
         in_a_row = 0
         for turn in range(turns):
-            calls = parse_calls(await self._reply(steps, outcomes, turns - turn, iteration))
+            calls = parse_calls(await self._reply(steps, outcomes, turns - turn))
             results = [self._run(call) for call in calls or [Call(error="the reply held no tool call")]]
             malformed = any(isinstance(result, InputError) for result in results)
-            self.builder.counts.update(replies=1, malformed=int(malformed))
+            self.builder.count(malformed)
             for call, result in zip(calls or [Call()], results, strict=True):
                 if isinstance(result, Proposal):
                     return result
@@ -70,18 +68,17 @@ class Proposer:
                 break
         return None
 
-    async def _reply(self, steps: Sequence[str], outcomes: Sequence[str], left: int, iteration: int) -> str:
+    async def _reply(self, steps: Sequence[str], outcomes: Sequence[str], left: int) -> str:
         long = {
             "steps": "\n\n".join(steps),
             "outcomes": "\n".join(outcomes),
             "skills": "\n".join(self.space.under("skills")),
             "wiki": f"{self.space.files[INDEX]}\n{self.space.files[IMPACT]}" if self.sees_wiki else "",
         }
-        messages = self.builder.messages(
+        reply = await self.builder.reply(
             "wikiskill/proposer", long, must_read=self.must_read, left=left, sees_wiki=self.sees_wiki
         )
-        request = Request(messages, seeds.derive(self.builder.seed, "propose", iteration, left))
-        return (await self.builder.kit.models["builder"].generate(request)).text
+        return reply.text
 
     def _run(self, call: Call) -> Proposal | str | InputError:
         """A proposal, the answer to a well-formed call, or what is wrong with the call."""
