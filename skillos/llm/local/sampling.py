@@ -1,10 +1,11 @@
 """Sample a batch of replies.
 
-`generate` would read a shared prompt once per row, keep finished rows busy, and draw every row from one
-random stream, so that a reply would depend on its neighbours. This loop does none of these.
+`generate` would work out the same tokens once for each row that has them, keep finished rows busy, and draw
+every row from one random stream, so that a reply would depend on its neighbours. This loop does none of these.
 """
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,6 +39,8 @@ class Draft:
     prediction: Tokens = ()
     reply: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    row: int = 0
+    """Its place in the batch, which it shares with the drafts that have the same tokens so far."""
 
     def finished(self, stop: Container[int]) -> bool:
         return self.reply[-1] in stop or len(self.reply) >= self.max_tokens
@@ -55,42 +58,58 @@ def sample(
     model: Any, drafts: Sequence[Draft], sampling: Sampling, stop: Container[int], wanted: Callable[[], bool]
 ) -> None:
     """Write each draft's reply, up to a `stop` token or its limit, for as long as they are `wanted`."""
+    for batch in [drafts] if packable(model) else [[draft] for draft in drafts]:
+        _sample_together(model, batch, sampling, stop, wanted)
+
+
+def _sample_together(
+    model: Any, drafts: Sequence[Draft], sampling: Sampling, stop: Container[int], wanted: Callable[[], bool]
+) -> None:
     guessing = packable(model) and all(draft.prediction for draft in drafts)
-    for rows in [list(drafts)] if packable(model) else [[draft] for draft in drafts]:
-        hidden, cache, mask = _read_prompts(model, [draft.prompt for draft in rows])
-        _draw(logits_of(model, hidden), rows, sampling)
-        while wanted() and (going := [i for i, row in enumerate(rows) if not row.finished(stop)]):
-            if len(going) < len(rows):
-                cache.batch_select_indices(torch.tensor(going, device=model.device))
-                rows, mask = [rows[i] for i in going], mask[going]
-            ahead = min(MOST_GUESSES, GUESSES_PER_PASS // len(rows)) if guessing else 0
-            tokens = [[row.reply[-1], *row.guess(ahead)] for row in rows]
-            offsets = torch.arange(ahead + 1, device=model.device)
-            hidden = model.get_decoder()(
-                input_ids=torch.tensor(tokens, device=model.device),
-                attention_mask=torch.nn.functional.pad(mask, (0, ahead + 1), value=True),
-                position_ids=mask.sum(1, keepdim=True) + offsets,
-                past_key_values=cache,
-            ).last_hidden_state
-            drawn = _draw_while_guessed(logits_of(model, hidden), rows, tokens, sampling, stop)
-            mask = torch.cat(
-                [mask, offsets < offsets.new_tensor(drawn)[:, None]], dim=1
-            )  # hides wrong guesses
+    prompts = {prompt: row for row, prompt in enumerate(dict.fromkeys(draft.prompt for draft in drafts))}
+    hidden, cache, mask = _read_prompts(model, list(prompts))
+    for draft in drafts:
+        draft.row = prompts[draft.prompt]
+    _draw(logits_of(model, hidden)[[draft.row for draft in drafts]], drafts, sampling)
+    while wanted() and (drafts := [draft for draft in drafts if not draft.finished(stop)]):
+        sources, leaders = _regroup(drafts)
+        if sources != list(range(len(mask))):
+            cache.batch_select_indices(torch.tensor(sources, device=model.device))
+            mask = mask[sources]
+        # Wrong guesses stay in the cache, where the mask hides them.
+        read = mask.new_tensor([len(d.prompt) + len(d.reply) - 1 for d in leaders], dtype=torch.long)[:, None]
+        mask = mask & (mask.cumsum(1) <= read)
+        ahead = min(MOST_GUESSES, GUESSES_PER_PASS // len(leaders)) if guessing else 0
+        tokens = [[draft.reply[-1], *draft.guess(ahead)] for draft in leaders]
+        mask = torch.nn.functional.pad(mask, (0, ahead + 1), value=True)
+        hidden = model.get_decoder()(
+            input_ids=torch.tensor(tokens, device=model.device),
+            attention_mask=mask,
+            position_ids=read + torch.arange(ahead + 1, device=model.device),
+            past_key_values=cache,
+        ).last_hidden_state
+        _draw_while_guessed(logits_of(model, hidden), drafts, tokens, sampling, stop)
+
+
+def _regroup(drafts: Sequence[Draft]) -> tuple[list[int], list[Draft]]:
+    """Give drafts that are alike so far one row. Returns each row's old place, and one of its drafts."""
+    alike = defaultdict(list)
+    for draft in drafts:
+        alike[draft.row, *draft.reply].append(draft)
+    for row, members in enumerate(alike.values()):
+        for draft in members:
+            draft.row = row
+    return [key[0] for key in alike], [members[0] for members in alike.values()]
 
 
 def _draw_while_guessed(
-    logits: Tensor, rows: Sequence[Draft], tokens: list[list[int]], sampling: Sampling, stop: Container[int]
-) -> list[int]:
-    """Every token is drawn as usual. A right guess only means that the next one's logits are there already."""
-    drawn, going = [0] * len(rows), list(range(len(rows)))
-    while going:
-        place = drawn[going[0]]
-        _draw(logits[going, place], [rows[i] for i in going], sampling)
-        for i in going:
-            drawn[i] += 1
-        going = [i for i in going if tokens[i][place + 1 : place + 2] == rows[i].reply[-1:]]
-        going = [i for i in going if not rows[i].finished(stop)]
-    return drawn
+    logits: Tensor, drafts: Sequence[Draft], tokens: list[list[int]], sampling: Sampling, stop: Container[int]
+) -> None:
+    """Every token is drawn as usual. A right guess only means that the next one's logits are ready."""
+    for place in range(logits.shape[1]):
+        drafts = [d for d in drafts if d.reply[-1] == tokens[d.row][place] and not d.finished(stop)]
+        if drafts:
+            _draw(logits[[draft.row for draft in drafts], place], drafts, sampling)
 
 
 def _read_prompts(model: Any, prompts: Sequence[Tokens]) -> tuple[Tensor, Any, Tensor]:

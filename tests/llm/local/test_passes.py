@@ -1,0 +1,144 @@
+"""Packing, sampling and scoring, each against plain transformers on one sequence at a time."""
+
+import random
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoModelForCausalLM, Qwen3Config, Qwen3ForCausalLM
+
+from skillos.llm.local import scoring
+from skillos.llm.local.attention import GROUPED_SDPA
+from skillos.llm.local.packing import pack
+from skillos.llm.local.sampling import Draft, Sampling, draw_from, sample
+from skillos.llm.local.scoring import score
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+PAIRS = [
+    ((1, 2, 3), (4, 5)),
+    ((1, 2, 3), (4, 6, 7)),
+    ((1, 2, 3), (4, 5)),
+    ((1, 2), (3, 4, 0)),
+    ((7,), (1,)),
+    (tuple(i % 7 for i in range(40)), (2, 2, 2)),
+]
+
+
+def random_model(device, attention, **changes):
+    shape = dict(hidden_size=32, intermediate_size=48, num_attention_heads=4, num_key_value_heads=2, head_dim=8)
+    config = Qwen3Config(vocab_size=8, num_hidden_layers=2, initializer_range=0.2, **shape, **changes)
+    torch.manual_seed(0)
+    return AutoModelForCausalLM.from_config(config, attn_implementation=attention).to(device).eval()
+
+
+@pytest.fixture(params=["full", "sliding"])
+def window(request):
+    sliding = {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 0}
+    return sliding if request.param == "sliding" else {}
+
+
+@pytest.fixture(params=DEVICES)
+def models(request, window):
+    return random_model(request.param, GROUPED_SDPA, **window), random_model(request.param, "eager", **window)
+
+
+def plain_logprobs(model: Qwen3ForCausalLM, prompt, reply, temperature=1.0):
+    logits = model(torch.tensor([[*prompt, *reply]], device=model.device)).logits[0, len(prompt) - 1 : -1]
+    return (logits / temperature).log_softmax(-1)[range(len(reply)), list(reply)]
+
+
+def sampled(model, prompts, seeds, sampling=None, prediction=(), max_tokens=12):
+    drafts = [Draft(p, max_tokens, random.Random(s), prediction) for p, s in zip(prompts, seeds, strict=True)]
+    with torch.inference_mode():
+        sample(model, drafts, sampling or Sampling(1.0), {0}, lambda: True)
+    return drafts
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), max_size=8), st.integers(0, 12))
+def test_every_sequence_is_in_one_pack_and_sees_only_itself(sequences, budget):
+    rows = list(pack(sequences, budget))
+    assert sorted(index for row in rows for index in row.paths) == list(range(len(sequences)))
+    for row in rows:
+        assert len(row.tokens) <= max(budget, *map(len, sequences))
+        mask = row.inputs(torch.device("cpu")).get("attention_mask")
+        for index, path in row.paths.items():
+            assert tuple(row.tokens[place] for place in path) == sequences[index]
+            assert [row.positions[place] for place in path] == list(range(len(path)))
+            assert mask is None or mask[0, 0, path[-1]].nonzero().flatten().tolist() == path
+
+
+def test_a_shared_prompt_is_laid_out_once():
+    (row,) = pack([(1, 2, 3, 4), (1, 2, 3, 5), (1, 2, 3, 4)], 100)
+    assert row.tokens == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(("budget", "max_logits"), [(0, 2**26), (8, 2**26), (999, 2**26), (999, 16)])
+def test_scores_and_gradients_equal_those_of_one_sequence_at_a_time(models, budget, max_logits, monkeypatch):
+    monkeypatch.setattr(scoring, "MAX_LOGITS", max_logits)
+    ours, plain = models
+    found = {i: row for rows in score(ours, PAIRS, budget, 0.6) for i, row in rows.items()}
+    expected = {i: plain_logprobs(plain, *pair, 0.6) for i, pair in enumerate(PAIRS)}
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+    for rows in (found, expected):
+        sum((i + 1) * row.sum() for i, row in rows.items()).backward()
+    for a, b in zip(ours.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(a.grad, b.grad, atol=2e-3, rtol=1e-3)
+
+
+def test_no_more_than_the_limit_of_logits_exist_at_once(monkeypatch):
+    monkeypatch.setattr(scoring, "MAX_LOGITS", 32)
+    model, sizes = random_model("cpu", GROUPED_SDPA), []
+    model.lm_head.register_forward_hook(lambda _, __, logits: sizes.append(logits.numel()))
+    (rows,) = score(model, [((1,), (2, 3) * 20)], 999)
+    rows[0].sum().backward()
+    assert max(sizes) == 32
+
+
+@pytest.mark.parametrize("prediction", [(), (1, 2, 3, 4, 5, 6, 7)])
+def test_sampled_logprobs_are_the_models_at_the_sampling_temperature(models, prediction):
+    """Pitfall 7."""
+    ours, plain = models
+    drafts = sampled(ours, [prompt for prompt, _ in PAIRS], range(6), Sampling(0.6), prediction)
+    assert len({len(draft.reply) for draft in drafts}) > 1
+    for draft in drafts:
+        assert 0 not in draft.reply[:-1] and (draft.reply[-1] == 0 or len(draft.reply) == 12)
+        assert draft.logprobs == pytest.approx(plain_logprobs(plain, draft.prompt, draft.reply, 0.6).tolist(), abs=1e-4)
+
+
+def test_a_reply_depends_on_its_seed_and_not_on_its_neighbours_or_a_prediction(models):
+    model, prompts = models[0], [prompt for prompt, _ in PAIRS]
+    alone = [sampled(model, [prompt], [seed])[0].reply for seed, prompt in enumerate(prompts)]
+    assert alone[0] != alone[1]
+    for prediction in ((), tuple(alone[0]), (5, 5, 5)):
+        assert [draft.reply for draft in sampled(model, prompts, range(6), prediction=prediction)] == alone
+
+
+def test_replies_share_a_row_for_as_long_as_they_are_alike():
+    model, rows = random_model("cpu", GROUPED_SDPA), []
+    model.model.register_forward_hook(lambda _, __, output: rows.append(len(output.last_hidden_state)))
+    replies = [draft.reply for draft in sampled(model, [(1, 2)] * 30, range(30))]
+    assert rows == [len({tuple(r[:n]) for r in replies if len(r) > n}) for n in range(12)]
+
+
+def test_a_right_prediction_saves_passes():
+    model, passes = random_model("cpu", GROUPED_SDPA), []
+    model.model.register_forward_hook(lambda *_: passes.append(1))
+    seed, reply = next((s, d.reply) for s in range(99) if len((d := sampled(model, [(1,)], [s])[0]).reply) == 12)
+    passes.clear()
+    sampled(model, [(1,)], [seed], prediction=tuple(reply))
+    assert len(passes) <= 4
+
+
+@pytest.mark.parametrize("sampling", [Sampling(0), Sampling(1, top_k=1), Sampling(1, top_p=1e-6)])
+def test_greedy_sampling_equals_generate(sampling):
+    ours, plain = random_model("cpu", GROUPED_SDPA), random_model("cpu", "eager")
+    expected = plain.generate(torch.tensor([[3, 1, 4]]), do_sample=False, max_new_tokens=12, eos_token_id=0)
+    assert sampled(ours, [(3, 1, 4)], [0], sampling)[0].reply == expected[0, 3:].tolist()
+
+
+def test_draws_follow_the_distribution_and_never_take_an_impossible_token():
+    logprobs = torch.tensor([[0.0, 0.2, 0.0, 0.5, 0.3]]).log().expand(1000, -1)
+    tokens = draw_from(logprobs, [(i + 0.5) / 1000 for i in range(1000)])
+    assert tokens.flatten().bincount().tolist() == [0, 200, 0, 500, 300]
+    assert draw_from(logprobs[:2], [0.0, 1 - 2**-53]).flatten().tolist() == [1, 4]
