@@ -76,8 +76,8 @@ def varied(config: Config, role: str, label: str) -> Config:
 
 
 def plan(config: Config, pool: Pool) -> Iterator[Job]:
-    for name, keys in config.method.items():
-        plugins.entry("method", name, keys)  # keys under a mistyped name would be ignored
+    for name in (*config.methods, *config.method):  # a mistyped name shows before any model is imported
+        plugins.entry("method", name, config.method.get(name, {}))
     executors = _executors(config)
     benchmarks = {label: {"name": label, **keys} for label, keys in config.eval.envs.items()}
     for name, keys in _with_own("envs", config.env.get("name", "custom"), config.env, benchmarks).items():
