@@ -7,11 +7,11 @@ Fetch and prepare a benchmark. After an interruption, the same command goes on w
   skillos data aime24
 """
 
-from skillos import plugins
 from skillos.errors import InputError
 
 
 def main(args: list[str]) -> None:
+    from skillos import plugins
     from skillos.cli.compose import compose
     from skillos.envs import make
 
