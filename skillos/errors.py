@@ -19,6 +19,12 @@ class Stopped(Exception):
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a mistyped name, with the near match or else the choices."""
     choices = sorted(known)
-    if near := get_close_matches(name, choices, n=1):
-        return InputError(f"unknown {kind} '{name}'; did you mean '{near[0]}'?")
-    return InputError(f"unknown {kind} '{name}'; choose from: {', '.join(choices) or '(none)'}")
+    advice = suggestion(name, choices) or f"; choose from: {', '.join(choices) or '(none)'}"
+    return InputError(f"unknown {kind} '{name}'{advice}")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message that names the nearest match, in any letter case. Empty if nothing is near."""
+    folded = {choice.casefold(): choice for choice in known}
+    near = get_close_matches(name.casefold(), folded, n=1)
+    return f"; did you mean '{folded[near[0]]}'?" if near else ""

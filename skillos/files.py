@@ -3,10 +3,11 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from skillos.errors import InputError
+from skillos.errors import InputError, suggestion
 
 
 def shipped(folder: str) -> Path:
@@ -15,13 +16,46 @@ def shipped(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most: int | None = None) -> str:
+    """A file of more than `most` characters is refused before it is all read."""
+    with _reading(path), path.open(encoding="utf-8-sig") as file:
+        text = file.read(most and most + 1)
+    if most and len(text) > most:
+        raise InputError(f"{path} may hold {most:,} characters at most")
+    return text
+
+
+def read_lines(path: Path, most: int) -> Iterator[str]:
+    """Each line with its line break. One of more than `most` characters is refused before it is all read."""
+    with _reading(path), path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(iter(lambda: file.readline(most + 1), ""), start=1):
+            if len(line.rstrip("\n")) > most:
+                raise InputError(f"{path}, line {number}: a row may hold {most:,} characters at most")
+            yield line.removeprefix("\ufeff")  # files that were joined keep their byte-order marks
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        yield
+    except UnicodeDecodeError as error:
+        near = error.object[max(0, error.start - 20) : error.end + 10]
+        raise InputError(f"{path} is not UTF-8 text, near {str(near)[1:]}; save it as UTF-8") from None
+    except FileNotFoundError as error:
+        beside = (file.name for file in path.parent.glob("*") if file.exists())
+        raise InputError(f"cannot read {path}: {error.strerror}{suggestion(path.name, beside)}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """The error of a full disk does not say which file was being written."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
 
 
 def write_text(path: Path, text: str) -> None:
@@ -29,7 +63,7 @@ def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("w", encoding="utf-8", newline="\n") as file:
+        with _writing(path), partial.open("w", encoding="utf-8", newline="\n") as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
@@ -50,15 +84,25 @@ class Log:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for number, line in enumerate(self._whole_lines(), start=1):
+            if not line.strip():
+                continue
             try:
-                if line.strip():
-                    yield json.loads(line)
-            except ValueError as error:
+                row = json.loads(line)
+            except (ValueError, RecursionError) as error:
                 raise InputError(f"{self.path}, line {number}: {error}") from None
+            if not isinstance(row, dict):
+                raise InputError(f"{self.path}, line {number}: expected one JSON object per line")
+            yield row
 
     def append(self, rows: Iterable[dict[str, Any]]) -> None:
-        with self.path.open("a", encoding="utf-8") as file:
-            file.writelines(json.dumps(row) + "\n" for row in rows)
+        """A write that fails is taken back, or the next row would be joined to half of this one."""
+        size = self.size
+        try:
+            with _writing(self.path), self.path.open("a", encoding="utf-8") as file:
+                file.writelines(json.dumps(row) + "\n" for row in rows)
+        except OSError:
+            self.rewind(size)
+            raise
 
     @property
     def size(self) -> int:

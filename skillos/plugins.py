@@ -27,7 +27,7 @@ def entry(group: str, name: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def build(section: str, options: Mapping[str, Any], *args: Any) -> Any:
     """Call `_target_` with `args` and the other options, each checked against its annotation."""
-    target = resolve(section, options["_target_"])
+    target = _resolve(section, options.get("_target_"))
     parameters = dict(list(inspect.signature(target, eval_str=True).parameters.items())[len(args) :])
     keywords = {key: _checked(section, key, options[key], parameters) for key in options if key != "_target_"}
     for key, p in parameters.items():
@@ -36,15 +36,19 @@ def build(section: str, options: Mapping[str, Any], *args: Any) -> Any:
     return target(*args, **keywords)
 
 
-def resolve(section: str, path: str) -> Any:
-    if path.startswith("skillos."):
-        path = ":".join(path.rsplit(".", 1))  # so that a missing extra is not mistaken for a missing name
-    try:
-        return pkgutil.resolve_name(path)
+def _resolve(section: str, path: Any) -> Any:
+    if not isinstance(path, str):
+        raise InputError(f"{section}._target_ must name a class or a function, as in my_module.MyClass")
+    ours = path.startswith("skillos.")
+    try:  # without the colon, a module that lacks its extra would be mistaken for a missing name
+        target = pkgutil.resolve_name(":".join(path.rsplit(".", 1)) if ours and ":" not in path else path)
     except (ImportError, AttributeError, ValueError) as error:
-        if isinstance(error, ImportError) and path.startswith("skillos."):
+        if ours and isinstance(error, ImportError) and not (error.name or "").startswith("skillos"):
             raise
         raise InputError(f"{section}._target_: cannot import {path}: {error}") from None
+    if not callable(target):
+        raise InputError(f"{section}._target_: {path} is not a class or a function")
+    return target
 
 
 def _checked(section: str, key: str, value: Any, parameters: Mapping[str, inspect.Parameter]) -> Any:

@@ -1,20 +1,21 @@
 """Tables as people save them: CSV, TSV, JSON Lines or Parquet, with every cell read as text."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from skillos.errors import InputError
-from skillos.files import read_text
+from skillos.errors import InputError, suggestion
+from skillos.files import read_lines
 
 MAX_ROW_CHARS = 1_000_000
 SEPARATORS = ",\t;|"
 TITLE_ROWS = 50
+
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 Columns = Mapping[str, Sequence[str]]
 """Our name for each column, and the headings that it may have in the file."""
@@ -25,47 +26,56 @@ Row = tuple[str, dict[str, Any]]
 
 def read_table(path: Path, required: Columns, optional: Columns | None = None) -> list[dict[str, str]]:
     """The rows of `path` under our column names. Empty rows are skipped; required cells must be filled."""
-    if path.suffix.lower() == ".parquet":
+    suffix, optional = path.suffix.lower(), optional or {}
+    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise InputError(f"{path} is a spreadsheet; save it as CSV in UTF-8")
+    if suffix == ".parquet":
         rows = _parquet_rows(path)
-    elif path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+    elif suffix in (".jsonl", ".ndjson", ".json"):
         rows = json_rows(path, numbers_as_text=True)
     else:
-        rows = _separated_rows(path, required)
-    table = select(rows, required, optional or {})
+        rows = _separated_rows(path, required, optional)
+    table = select(rows, required, optional)
     if not table:
         raise InputError(f"{path} has no rows")
     return table
 
 
 def select(rows: Iterable[Row], required: Columns, optional: Columns) -> list[dict[str, str]]:
-    table = []
+    table: list[dict[str, str]] = []
+    present: tuple[str, ...] | None = None
     for place, cells in rows:
         if not any(map(_text, cells.values())):
             continue
-        row = {}
-        for name, headings in {**required, **optional}.items():
-            heading = _find(headings, cells, place)
-            if name in required and heading is None:
-                raise _no_column(place, headings, cells)
-            row[name] = "" if heading is None else _text(cells[heading])
-            if name in required and not row[name]:
-                raise InputError(f"{place}: '{heading}' is empty")
+        if present != (present := tuple(cells)):  # in JSON Lines each row has its own
+            headings = _headings(place, present, required, optional)
+        row = {name: "" if heading is None else _text(cells[heading]) for name, heading in headings.items()}
+        for name, text in row.items():
+            if name in required and not text:
+                raise InputError(f"{place}: '{headings[name]}' is empty")
+            if _HALF_CHARACTER.search(text):  # JSON can hold one; no file or tokenizer can
+                raise InputError(
+                    f"{place}: '{headings[name]}' holds half of a character, as a cut emoji does"
+                )
+        _check_length(place, sum(map(len, row.values())))
         table.append(row)
     return table
 
 
 def json_rows(path: Path, numbers_as_text: bool = False) -> Iterator[Row]:
-    number = str if numbers_as_text else None
-    for line_number, line in enumerate(read_text(path).split("\n"), start=1):
-        place = f"{path}, line {line_number}"
-        if len(line) > MAX_ROW_CHARS:
-            raise InputError(f"{place}: a row may hold {MAX_ROW_CHARS:,} characters at most")
+    for number, line in enumerate(read_lines(path, MAX_ROW_CHARS), start=1):
+        place = f"{path}, line {number}"
         try:
-            cells = json.loads(line.strip() or "{}", parse_int=number, parse_float=number)
+            cells = json.loads(line.strip() or "{}")
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{place}: expected one JSON object per line ({error})") from None
+            cause = getattr(error, "msg", "too deep, or too long a number")
+            cause = cause if line.endswith("\n") else f"{cause}; the file may have been cut short"
+            raise InputError(f"{place}: expected one JSON object per line ({cause})") from None
         if not isinstance(cells, dict):
             raise InputError(f"{place}: expected one JSON object per line")
+        if numbers_as_text and any(isinstance(cell, float) for cell in cells.values()):
+            typed = json.loads(line.strip(), parse_float=str)  # so that 1.50 stays 1.50
+            cells |= {key: typed[key] for key, cell in cells.items() if isinstance(cell, float)}
         if cells:
             yield place, cells
 
@@ -80,55 +90,72 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
     return ((f"{path}, row {number}", row) for number, row in enumerate(rows, start=1))
 
 
-def _separated_rows(path: Path, required: Columns) -> Iterator[Row]:
+def _separated_rows(path: Path, required: Columns, optional: Columns) -> Iterator[Row]:
     csv.field_size_limit(MAX_ROW_CHARS)
-    text = read_text(path)
-    separator, header_line, header = _find_header(path, text, required)
-    reader = csv.reader(islice(io.StringIO(text), header_line, None), delimiter=separator, strict=True)
-    place = f"{path}, line {header_line + 1}"
+    lines = read_lines(path, MAX_ROW_CHARS)
+    top = list(islice(lines, TITLE_ROWS))
+    separator, header_line, header = _find_header(path, top, required)
+    _headings(str(path), header, required, optional)
+    place, length = f"{path}, line {header_line + 1}", 0
+
+    def measured() -> Iterator[str]:
+        """Quoted line breaks let one row run over any number of lines."""
+        nonlocal length
+        for line in chain(top[header_line:], lines):
+            length += len(line)
+            _check_length(place, length - line.endswith("\n"))
+            yield line
+
+    reader = csv.reader(measured(), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise InputError(f"{place}: more cells than headings; quote text that holds {separator!r}")
             if [cell.strip() for cell in cells[: len(header)]] != header:  # joined files repeat their header
                 yield place, dict(zip(header, cells + [""] * len(header), strict=False))
-            place = f"{path}, line {header_line + reader.line_num + 1}"
+            place, length = f"{path}, line {header_line + reader.line_num + 1}", 0
     except csv.Error as error:
         raise InputError(f"{place}: {error}; check the quotes in this row") from None
 
 
-def _find_header(path: Path, text: str, required: Columns) -> tuple[str, int, list[str]]:
-    """The separator, line number and headings of the first line that names every required column."""
-    candidates = [
-        (separator, number, [cell.strip() for cell in next(_split(line, separator), [])])
-        for number, line in enumerate(islice(io.StringIO(text), TITLE_ROWS), start=1)
-        for separator in sorted(SEPARATORS, key=line.count, reverse=True)
-    ]
-
-    def absent(header: list[str]) -> list[Sequence[str]]:
-        return [headings for headings in required.values() if _find(headings, header, str(path)) is None]
-
-    if not candidates:
+def _find_header(path: Path, top: list[str], required: Columns) -> tuple[str, int, list[str]]:
+    """The separator, line number and headings of the first line that names the most required columns."""
+    best, most = None, -1
+    for number, line in enumerate(top, start=1):
+        for separator in sorted(SEPARATORS, key=line.count, reverse=True):
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            header = [cell.strip() for cell in cells]
+            while header and not header[-1]:
+                header.pop()
+            plain = set(map(_plain, set(header)))
+            named = sum(not plain.isdisjoint(map(_plain, headings)) for headings in required.values())
+            if header and named > most:
+                best, most = (separator, number, header), named
+            if best and most == len(required):
+                return best
+    if not best:
         raise InputError(f"{path} is empty")
-    separator, number, header = min(candidates, key=lambda candidate: len(absent(candidate[2])))
-    if absent(header):
-        raise _no_column(str(path), absent(header)[0], header)
-    while not header[-1]:
-        header.pop()
-    return separator, number, header
+    return best
 
 
-def _split(line: str, separator: str) -> Iterator[list[str]]:
-    return csv.reader([line[:MAX_ROW_CHARS]], delimiter=separator, skipinitialspace=True)
+def _headings(place: str, present: Sequence[str], required: Columns, optional: Columns) -> dict[str, Any]:
+    """For each of our columns, its heading among those present, or None."""
+    found = {name: _find(headings, present, place) for name, headings in {**required, **optional}.items()}
+    for name, headings in required.items():
+        if found[name] is None:
+            wanted = " or ".join(f"'{heading}'" for heading in headings)
+            others, shown = set(present) - set(found.values()), ", ".join(present)[:200]
+            raise InputError(f"{place}: no column {wanted}; found: {shown}{suggestion(headings[0], others)}")
+    return found
 
 
-def _find(headings: Sequence[str], present: Iterable[str], place: str) -> str | None:
+def _find(headings: Sequence[str], present: Sequence[str], place: str) -> str | None:
+    plain = list(map(_plain, present))
     for heading in headings:
-        matches = [name for name in present if _plain(name) == _plain(heading)]
-        if len(matches) > 1:
+        if plain.count(_plain(heading)) > 1:
             raise InputError(f"{place}: more than one column is named '{heading}'")
-        if matches:
-            return matches[0]
+        if _plain(heading) in plain:
+            return present[plain.index(_plain(heading))]
     return None
 
 
@@ -137,11 +164,11 @@ def _plain(heading: str) -> str:
 
 
 def _text(cell: Any) -> str:
-    if cell is None:
-        return ""
-    return cell.strip() if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str)
+    if isinstance(cell, bool | list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    return "" if cell is None else str(cell).strip()
 
 
-def _no_column(place: str, headings: Sequence[str], present: Iterable[str]) -> InputError:
-    wanted = " or ".join(f"'{heading}'" for heading in headings)
-    return InputError(f"{place}: no column {wanted}; found: {', '.join(present)[:200]}")
+def _check_length(place: str, length: int) -> None:
+    if length > MAX_ROW_CHARS:
+        raise InputError(f"{place}: a row may hold {MAX_ROW_CHARS:,} characters at most")

@@ -2,8 +2,10 @@
 
 import importlib
 import logging
+import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from skillos.errors import Fault, InputError, Stopped, unknown
 
@@ -26,7 +28,7 @@ EXTRAS = {
     "train": ("torch", "transformers", "peft", "accelerate", "safetensors"),
     "embed": ("sentence_transformers",),
     "alfworld": ("alfworld", "textworld", "fast_downward"),
-    "webshop": ("ijson", "Stemmer", "rapidfuzz", "spacy"),
+    "webshop": ("ijson", "Stemmer", "rapidfuzz", "regex", "spacy"),
     "math": ("datasets", "math_verify"),
     "parquet": ("pyarrow",),
     "serve": ("fastapi", "uvicorn", "mcp", "prometheus_client", "starlette"),
@@ -39,6 +41,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s")
     try:
         _dispatch(*(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`; Python would complain again as it flushes on its way out
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(141) from None
     except (InputError, Fault, OSError) as error:
         _leave(f"error: {error}", 2 if isinstance(error, InputError) else 1)
     except ModuleNotFoundError as error:
@@ -69,6 +75,6 @@ def _dispatch(command: str = "--help", *args: str) -> None:
         module.main(list(args))
 
 
-def _leave(message: str, status: int) -> None:
+def _leave(message: str, status: int) -> NoReturn:
     print(f"skillos: {message}", file=sys.stderr)
     raise SystemExit(status)

@@ -8,7 +8,7 @@ from typing import Any, cast
 import hydra
 import yaml
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import HydraException
+from hydra.errors import HydraException, OverrideParseException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -17,6 +17,7 @@ from skillos.config import Config
 from skillos.errors import InputError, unknown
 from skillos.files import read_text, shipped
 
+MAX_RECIPE_CHARS = 1_000_000
 SHORT = {"curator": "curator.model", "executor": "executor.model"}
 TEXT_KEY = re.compile(r"(^|[._])(path|dir|out|repo|model|adapter|library|prompt|tokenizer|column|url)$")
 
@@ -38,15 +39,23 @@ def compose_plain(args: Sequence[str], default_recipe: str | None = None) -> dic
         with hydra.initialize_config_dir(str(file.parent if file else shipped_recipes()), version_base=None):
             composed = hydra.compose(file.name if file else None, overrides)
         data = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
+    except OverrideParseException as error:
+        given = error.override.lstrip("+")
+        raise InputError(f"cannot read {given}; put text in quotes, as in \"key=['é', 'a (b)']\"") from None
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-        raise InputError(f"cannot read the settings: {str(error).strip().splitlines()[0]}") from None
-    return {**data, "recipe": recipe, "env": {"name": "routing", **data.get("env", {})}}
+        source = f"the settings of {recipe}" if recipe else "the settings"
+        raise InputError(f"cannot read {source}: {yamls.describe(error)}") from None
+    if not isinstance(env := data.get("env") or {}, dict):
+        raise InputError(f"{recipe}: env must hold keys, as in 'env: {{name: {env}}}'")
+    return {**data, "recipe": recipe, "env": {"name": "routing", **env}}
 
 
 def split(arg: str) -> tuple[str, str]:
     key, equals, value = arg.partition("=")
     if not equals or not re.fullmatch(r"\+{0,2}[A-Za-z_][\w.-]*", key):
         raise InputError(f"expected KEY=VALUE, got '{arg}'")
+    if key.lstrip("+").partition(".")[0] == "hydra":  # it would be accepted, and change nothing
+        raise unknown("key", key, Config.dotted_keys())
     return SHORT.get(key.lstrip("+"), key.lstrip("+")), value
 
 
@@ -56,8 +65,10 @@ def shipped_recipes() -> Path:
 
 def _override(key: str, value: str) -> str:
     """`++` lets every key through to our own check, which knows the near matches."""
-    is_structure = re.fullmatch(r"null|\[.*\]|\{.*\}|'.*'|\".*\"", value)
-    if not is_structure and (TEXT_KEY.search(key) or not value.isascii()):
+    is_text = TEXT_KEY.search(key)
+    # A path may well be `[old] data [2]`. Of the keys that hold text, only `base_url` takes a list too.
+    is_structure = re.fullmatch(r"\[.*\]|\{.*\}", value) and (not is_text or key.endswith("url"))
+    if not (is_structure or re.fullmatch(r"null|'.*'|\".*\"", value)) and (is_text or not value.isascii()):
         value = _quoted(str(Path(value).expanduser()) if value.startswith("~/") else value)
     return f"++{key}={value}"
 
@@ -71,14 +82,16 @@ def _recipe_file(recipe: str) -> Path:
     known = {file.stem: file for file in shipped_recipes().glob("*.yaml")}
     if recipe in known:
         return known[recipe]
-    file = Path(recipe)
+    file = Path(recipe).expanduser() if recipe.startswith("~/") else Path(recipe)
     if not file.suffix:
         raise unknown("recipe", recipe, known)
     if file.suffix != ".yaml":
         raise InputError(f"{file}: a recipe's name must end in .yaml")
-    text = read_text(file)
+    text = read_text(file, MAX_RECIPE_CHARS)
     try:
         yamls.check_size(text)
+        if not isinstance(yaml.compose(text, yamls.Loader), yaml.MappingNode | None):
+            raise InputError("a recipe must be a list of 'key: value' lines")
     except (InputError, yaml.YAMLError) as error:
-        raise InputError(f"{file}: {' '.join(str(error).split())}") from None
+        raise InputError(f"{file}: {yamls.describe(error)}") from None
     return file.resolve()

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import yaml
 
@@ -31,8 +30,7 @@ class Skill:
     @classmethod
     def parse(cls, text: str, name: str = "") -> "Skill":
         """Read a `SKILL.md`. `name` serves when the front matter gives none."""
-        if len(text) > MAX_SKILL_CHARS:
-            raise InputError(f"a skill may hold {MAX_SKILL_CHARS:,} characters at most")
+        check_length(text)
         parts = _FRONT_MATTER.match(re.sub(r"\r\n?", "\n", text).lstrip("\ufeff \t\n"))
         if not parts:
             raise InputError("a skill must open with YAML front matter between two '---' lines")
@@ -48,10 +46,10 @@ class Skill:
     @classmethod
     def create(cls, name: str, description: str, body: str) -> "Skill":
         """A new skill that conforms to the Agent Skills format, or an `InputError` that says why not."""
-        skill = cls.parse(cls(portable_name(name), " ".join(description.split()), body).text)
-        if len(skill.description) > MAX_DESCRIPTION_CHARS:
+        name, description = portable_name(name), " ".join(description.split())
+        if len(description) > MAX_DESCRIPTION_CHARS:
             raise InputError(f"a description may hold {MAX_DESCRIPTION_CHARS:,} characters at most")
-        return skill
+        return cls.parse(cls(name, description, body).text)
 
     @cached_property
     def text(self) -> str:
@@ -65,14 +63,20 @@ class Skill:
         return (replace(self, extra="") if self.extra else self).text.rstrip()
 
     @cached_property
-    def metadata(self) -> dict[str, Any]:
-        metadata = (yaml.load(self.extra, yaml.BaseLoader) or {}).get("metadata")
-        return metadata if isinstance(metadata, dict) else {}
+    def metadata(self) -> dict[str, str]:
+        """The plain values under `metadata:`, as they were typed."""
+        section = _children(yaml.compose(self.extra, yamls.Loader)).get("metadata")
+        return {key: node.value for key, node in _children(section).items() if isinstance(node.value, str)}
 
     @property
     def locked(self) -> bool:
         """Whether the front matter has `metadata: {locked: "true"}`, which bars the curator's edits."""
-        return str(self.metadata.get("locked")).lower() == "true"
+        return self.metadata.get("locked", "").lower() in ("true", "yes", "on", "1")
+
+
+def check_length(text: str) -> None:
+    if len(text) > MAX_SKILL_CHARS:
+        raise InputError(f"a skill may hold {MAX_SKILL_CHARS:,} characters at most")
 
 
 def slug(name: str) -> str:
@@ -105,7 +109,12 @@ def _front_matter(text: str) -> tuple[dict[str, str], str]:
         else:
             fields[field] = " ".join(value.value.split())
     rest = yaml.MappingNode("tag:yaml.org,2002:map", others, flow_style=False)
-    return fields, yaml.serialize(rest, allow_unicode=True).removesuffix("...\n") if others else ""
+    return fields, _unended(yaml.serialize(rest, allow_unicode=True)) if others else ""
+
+
+def _children(node: yaml.Node | None) -> dict[str, yaml.Node]:
+    pairs = node.value if isinstance(node, yaml.MappingNode) else ()
+    return {key.value.lower(): value for key, value in pairs if isinstance(key, yaml.ScalarNode)}
 
 
 def _compose(text: str) -> yaml.Node | None:
@@ -116,7 +125,7 @@ def _compose(text: str) -> yaml.Node | None:
             yamls.check_size(attempt)
             return yaml.compose(attempt, yamls.Loader)
         except (yaml.YAMLError, UnicodeError) as error:
-            problem = " ".join(str(error).split())
+            problem = yamls.describe(error, first_line=2)
     raise InputError(f"the front matter is not valid YAML: {problem}")
 
 
@@ -124,4 +133,9 @@ def _scalar(value: str) -> str:
     # Some readers end the front matter at the first `---`, even inside a value.
     style = '"' if "---" in value else None
     line = yaml.safe_dump(value, allow_unicode=True, width=MAX_SKILL_CHARS, default_style=style)
-    return line.removesuffix("...\n").rstrip("\n").replace("---", r"-\x2d-")
+    return re.sub("(?<=-)-(?=-)", r"\\x2d", _unended(line).rstrip("\n"))
+
+
+def _unended(document: str) -> str:
+    """Without the line of three dots with which PyYAML may close a document."""
+    return re.sub(r"(?<=\n)\.\.\.\n\Z", "", document)

@@ -1,8 +1,9 @@
 """Skills on disk, in folders that also hold other people's files."""
 
 import contextlib
-import glob
+import os
 import shutil
+from collections import deque
 from collections.abc import Collection
 from pathlib import Path
 
@@ -10,21 +11,36 @@ from skillos.errors import InputError
 from skillos.files import read_text, write_text
 from skillos.skills.skill import MAX_SKILL_CHARS, Skill, slug
 
-_SKILL_FILE = "[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"
+
+def is_skill_file(name: str) -> bool:
+    return name.lower() == "skill.md"
 
 
 def skill_files(root: Path) -> list[Path]:
+    """Agents share skills by symbolic links, so those are followed: last, and to each folder once."""
     if not root.is_dir():
         raise InputError(f"there is no folder {root}")
-    # Unlike Path.glob, this follows the symbolic links with which people share skills among agents.
-    found = glob.glob(f"**/{_SKILL_FILE}", root_dir=root, recursive=True, include_hidden=True)  # noqa: PTH207
-    return [root / name for name in sorted(found)]
+    found, visited, waiting = [], set(), deque([str(root)])
+    while waiting:
+        with contextlib.suppress(OSError):  # a folder may vanish as we look, or be closed to us
+            status = os.stat(folder := waiting.popleft())  # noqa: PTH116
+            if (status.st_dev, status.st_ino) in visited:
+                continue
+            visited.add((status.st_dev, status.st_ino))
+            for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+                if entry.is_symlink() and os.path.isdir(entry):  # noqa: PTH112
+                    waiting.append(entry.path)
+                elif entry.is_dir(follow_symlinks=False):
+                    waiting.appendleft(entry.path)
+                elif is_skill_file(entry.name):
+                    found.append(entry.path)
+    return [Path(file) for file in sorted(found)]
 
 
 def read_skill(file: Path) -> Skill:
-    if file.exists() and file.stat().st_size > 4 * MAX_SKILL_CHARS:
-        raise InputError(f"{file}: a skill may hold {MAX_SKILL_CHARS:,} characters at most")
-    text = read_text(file)
+    if not file.is_file():
+        raise InputError(f"{file} is not a regular file, or is a link to none")
+    text = read_text(file, MAX_SKILL_CHARS)
     try:
         return Skill.parse(text, file.parent.name)
     except InputError as error:
@@ -39,7 +55,7 @@ def bring_companions(old: Path, new: Path, move: bool) -> None:
     """Take along the scripts and notes beside a skill, but not other skills."""
     for path in list(old.parent.glob("*")):
         target = new.parent / path.name
-        holds_skill = path.match(_SKILL_FILE) or (path.is_dir() and skill_files(path))
+        holds_skill = is_skill_file(path.name) or (path.is_dir() and skill_files(path))
         if holds_skill or target.exists() or new.is_relative_to(path):
             continue
         new.parent.mkdir(exist_ok=True)
@@ -58,13 +74,18 @@ def remove_skill(file: Path, root: Path) -> None:
             file.parent.rmdir()
 
 
+def _in_the_way(place: Path) -> bool:
+    """A new skill cannot go where a file is, nor through a link, which may lead anywhere."""
+    return place.is_symlink() or place.is_file()
+
+
 class Store:
     """Remembers which files a repository has read or written, so that saving touches no others."""
 
     def __init__(self) -> None:
         self.problems: list[str] = []
         self.reserved: set[str] = set()
-        """Folders of broken or differently named skills, which a new skill must not overwrite."""
+        """Names that a new skill must not take: of files, links, and broken or differently named skills."""
         self._seen: dict[Path, Skill] = {}
         self._homes: dict[str, Path] = {}
 
@@ -76,6 +97,7 @@ class Store:
                 self.problems.append(str(error))
             if file not in self._seen or self._seen[file].name != file.parent.name:
                 self.reserved.add(slug(file.parent.name))
+        self.reserved.update(place.name for place in root.iterdir() if _in_the_way(place))
         return list(self._seen.values())
 
     def follow(self, old_name: str, new_name: str | None) -> None:
@@ -88,6 +110,9 @@ class Store:
         root.mkdir(parents=True, exist_ok=True)
         ours = {skill.name: file for file, skill in self._seen.items() if file.is_relative_to(root)}
         files = {skill.name: ours.get(skill.name) or root / skill.name / "SKILL.md" for skill in skills}
+        for name in files.keys() - ours.keys():
+            if _in_the_way(root / name):
+                raise InputError(f"cannot save the skill '{name}': {root / name} is a file or a link")
         for skill in skills:
             file, home = files[skill.name], self._homes.get(skill.name)
             if home and home != file:

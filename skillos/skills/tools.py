@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from skillos.errors import InputError
 from skillos.skills.calls import Call
-from skillos.skills.skill import Skill, portable_name
+from skillos.skills.skill import Skill, check_length, portable_name
 
 NO_CHANGE = "the update changes nothing"
 NAME_TAKEN = "that name is taken"
@@ -90,6 +90,7 @@ def _update(
         after = replace(after, name=_free(shelf, new_name))
     if after == before:
         raise InputError(NO_CHANGE)
+    check_length(after.text)
     return before, after
 
 

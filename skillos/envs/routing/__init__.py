@@ -82,8 +82,7 @@ class Routing(Env):
 
     def example_skill(self, task: Task, seed: int) -> Skill:
         """Restates the message and names a team at random."""
-        words = [word for word in dict.fromkeys(terms(task.text)) if word.isascii()]
-        name = "-".join(sorted(words, key=len, reverse=True)[:2]) or "message"
+        name = "-".join([word for word in terms(task.text) if word.isascii()][:4]) or "message"
         return Skill.create(name, task.text[:200], f"Send to team {seeds.rng(seed).choice(TEAMS)}.")
 
     @cached_property

@@ -1,0 +1,97 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skillos import Skill, SkillRepo
+from skillos.skills import bm25
+from skillos.skills.bm25 import Index, terms
+from tests.helpers import content, delete, insert, update
+
+
+def index(**texts):
+    built = Index()
+    for key, text in texts.items():
+        built.put(key, text)
+    return built
+
+
+def test_scores_worked_out_by_hand():
+    # Lengths 2, 4 and 3, so the mean is 3, and k1 (1 - b + b length / mean) is 1.125, 1.875 and 1.5.
+    # IDF: ln(1 + 1.5 / 2.5) = 0.470004 for `heat`, and ln(1 + 2.5 / 1.5) = 0.980829 for `egg`.
+    # a: 1.450833 x 2.5 / 2.125 = 1.706862.  b: 0.470004 x (2 x 2.5) / 3.875 = 0.606456.
+    found = index(a="heat egg", b="heat heat the mug", c="clean the mug").search("Heat an egg!", 5)
+    assert dict(found) == pytest.approx({"a": 1.706862, "b": 0.606456}, abs=1e-6)
+
+
+def test_a_match_scores_above_zero_among_one_or_two_texts():
+    assert index(a="heat egg").search("heat", 5) == [("a", pytest.approx(math.log(4 / 3)))]
+    assert index(a="heat egg", b="clean mug").search("heat", 5) == [("a", pytest.approx(math.log(2)))]
+
+
+@pytest.mark.filterwarnings("error")
+def test_with_nothing_in_common_nothing_is_found():
+    assert SkillRepo().search("heat") == index(a="", b="?!").search("heat", 5) == []
+    repo = SkillRepo([Skill("egg", "Heat it", "Wait.")])
+    assert repo.search("clean mug") == repo.search("") == repo.search("egg", k=0) == []
+
+
+def test_ties_go_by_name_whatever_the_order_of_arrival():
+    assert [key for key, _ in index(c="x", a="x", d="x", b="x").search("x", 3)] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("query", "name"),
+    [("加热鸡蛋", "egg"), ("清洗 杯子", "mug"), ("ＣＲÈＭＥ", "cream"), ("cre\u0300me", "cream")],
+)
+def test_chinese_and_accents_are_found(query, name):
+    repo = SkillRepo()
+    repo.apply(
+        insert("egg", "用微波炉加热鸡蛋")
+        + insert("mug", "在水槽里清洗杯子")
+        + insert("cream", "Crème brûlée")
+    )
+    assert [skill.name for skill in repo.search(query)] == [name]
+
+
+def test_an_edit_reads_no_other_skill_again(monkeypatch):
+    repo, read = SkillRepo(Skill(f"s{n}", "Other", "Text.") for n in range(50)), []
+    monkeypatch.setattr(bm25, "terms", lambda text: read.append(text) or terms(text))
+    repo.apply(update("s1", new_content=content("Boil", "Eggs.")) + delete("s2"))
+    assert [skill.name for skill in repo.search("eggs")] == ["s1"]
+    assert read == ["s1 Boil Eggs.", "eggs"]
+
+
+def textbook(texts, query):
+    mean = sum(map(len, texts.values())) / max(len(texts), 1)
+    scores = {}
+    for word in query:
+        holders = {key: text for key, text in texts.items() if word in text}
+        idf = math.log(1 + (len(texts) - len(holders) + 0.5) / (len(holders) + 0.5))
+        for key, text in holders.items():
+            count = text.count(word)
+            scores[key] = scores.get(key, 0) + idf * count * 2.5 / (
+                count + 1.5 * (0.25 + 0.75 * len(text) / mean)
+            )
+    return scores
+
+
+WORDS = st.lists(st.sampled_from("uvwxyz"), max_size=6)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abcde"), st.none() | WORDS), max_size=20), WORDS, st.integers(1, 6)
+)
+def test_after_any_edits_the_scores_are_the_formulas(edits, query, k):
+    built, texts = Index(), {}
+    for key, words in edits:
+        if words is None:
+            built.remove(key)
+            texts.pop(key, None)
+        else:
+            built.put(key, " ".join(words))
+            texts[key] = words
+    everything = built.search(" ".join(query), 9)
+    assert dict(everything) == pytest.approx(textbook(texts, query))
+    assert built.search(" ".join(query), k) == sorted(everything, key=lambda match: (-match[1], match[0]))[:k]
