@@ -8,7 +8,7 @@ eval:
   seeds: 10
   tasks: 12
 builder:
-  max_tokens: 96
+  max_tokens: 64  # writing is most of the cost
 method:
   reasoningbank: {max_items: 1}
   skillx: {rounds: 2, train_tasks: 12, val_tasks: 12, rollouts: 2}
