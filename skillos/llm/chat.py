@@ -1,7 +1,9 @@
 """Messages to tokens and tokens to a reply, the same way whichever engine does the sampling."""
 
+import json
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from skillos.errors import InputError
@@ -15,14 +17,12 @@ class Chat:
         self.tokenizer, self.thinking = tokenizer, thinking
         special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+        # A prompt is counted before it is sampled from, and the rollouts of a group repeat it.
+        self._prompt_ids = lru_cache(maxsize=256)(self._render)
 
     def encode(self, messages: Sequence[Message]) -> tuple[int, ...]:
         """The whole prompt, up to where the reply begins."""
-        plain = [{**message, "content": self._defuse(message.get("content") or "")} for message in messages]
-        text = self.tokenizer.apply_chat_template(
-            plain, tokenize=False, add_generation_prompt=True, enable_thinking=self.thinking
-        )
-        return self._ids(text)
+        return self._prompt_ids(json.dumps(list(messages)))
 
     def encode_text(self, text: str) -> tuple[int, ...]:
         return self._ids(self._defuse(text))
@@ -37,6 +37,13 @@ class Chat:
             text = "<think>" + text  # or thinking that is cut short would pass for an answer
         usage = Usage(1, len(sampled.prompt), len(sampled.reply))
         return Reply(text, "end" if ended else "length", usage, sampled)
+
+    def _render(self, messages: str) -> tuple[int, ...]:
+        plain = [{**m, "content": self._defuse(m.get("content") or "")} for m in json.loads(messages)]
+        text = self.tokenizer.apply_chat_template(
+            plain, tokenize=False, add_generation_prompt=True, enable_thinking=self.thinking
+        )
+        return self._ids(text)
 
     def _ids(self, text: str) -> tuple[int, ...]:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))

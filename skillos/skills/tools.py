@@ -1,6 +1,7 @@
 """The curator's three tools. Each works out an `Edit`; only the repository applies it."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Protocol
 
 from skillos.errors import InputError
@@ -110,6 +111,7 @@ def _checked(arguments: dict[str, Any], parameters: dict[str, Any]) -> dict[str,
     return given
 
 
+@lru_cache(maxsize=64)  # the rollouts of a group often write the same text
 def _written(name: str, content: str) -> Skill:
     # Only the description and body are the curator's to set: other keys could lock a skill or grant it tools.
     draft = Skill.parse(content, name)
