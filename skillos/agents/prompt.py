@@ -12,6 +12,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from skillos.errors import InputError
 from skillos.files import read_text
 from skillos.llm import Message, Model
+from skillos.llm.base import most_tokens
 
 SHIPPED = Path(__file__).with_name("prompts")
 CUT = "\n[...]\n"
@@ -49,7 +50,7 @@ class Prompt:
         """
         first = next(iter(long))
         whole = self(**long, **fixed)
-        if model.count(whole) <= budget:
+        if most_tokens(whole) <= budget or model.count(whole) <= budget:
             return whole
 
         def cut_first(chars: int) -> list[Message]:

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import cache
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
@@ -41,9 +42,7 @@ async def ask(
 ) -> tuple[Shape | None, int]:
     """The object, or None if no try gave one, and how many replies were malformed."""
     for attempt in range(tries):
-        request = Request(
-            messages, seeds.derive(seed, attempt), temperature, schema=shape.model_json_schema()
-        )
+        request = Request(messages, seeds.derive(seed, attempt), temperature, schema=_schema(shape))
         reply = await model.generate(request)
         if (value := read_json(reply.answer, shape)) is not None:
             return value, attempt
@@ -51,3 +50,8 @@ async def ask(
             return None, attempt + 1
         temperature = temperature or RETRY_TEMPERATURE  # a greedy model would only repeat itself
     return None, tries
+
+
+@cache
+def _schema(shape: type[BaseModel]) -> dict[str, Any]:
+    return shape.model_json_schema()

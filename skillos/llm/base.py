@@ -1,5 +1,6 @@
 """What a model is asked, and what it answers."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -7,6 +8,14 @@ from typing import Any, Literal, Protocol
 from skillos.skills.calls import without_thinking
 
 Message = dict[str, Any]
+
+TEMPLATE_TOKENS = 512
+"""More than a chat template adds to a prompt."""
+
+
+def most_tokens(*parts: Sequence[dict[str, Any]]) -> int:
+    """A bound that spares most prompts the tokenizer: no token is shorter than a byte."""
+    return len(json.dumps(parts)) + TEMPLATE_TOKENS
 
 
 @dataclass(frozen=True)

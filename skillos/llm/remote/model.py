@@ -1,7 +1,6 @@
 """A model in one role, behind one or several OpenAI-compatible servers."""
 
 import asyncio
-import json
 import logging
 import math
 import re
@@ -16,7 +15,7 @@ from typing import Any
 from skillos import seeds
 from skillos.config.roles import Role
 from skillos.errors import InputError
-from skillos.llm.base import Message, Reply, Request, Usage
+from skillos.llm.base import Message, Reply, Request, Usage, most_tokens
 from skillos.llm.remote import tokens
 from skillos.llm.remote.server import Overflow, Replicas, Server, Unsupported
 from skillos.llm.remote.wire import Chat, Counted, Scored, chat_body, defused
@@ -24,8 +23,7 @@ from skillos.llm.remote.wire import Chat, Counted, Scored, chat_body, defused
 log = logging.getLogger(__name__)
 
 OVERFLOW = Reply("", "overflow")
-TEMPLATE_TOKENS = 512
-"""More than a chat template adds to a prompt."""
+PROMPT_FIELDS = {"model", "messages", "tools", "chat_template_kwargs"}
 
 _LIMIT = re.compile(r"maximum context length (?:is|of) (\d+)")
 _PROMPT = re.compile(r"(\d+) (?:in the messages|input tokens|tokens from the input)")
@@ -95,20 +93,13 @@ class RemoteModel:
         return reply
 
     async def _room(self, server: Server, provider: str, context: int | None, request: Request) -> int:
-        """The tokens left for the reply. No token is shorter than a byte, so most prompts go uncounted."""
+        """The tokens left for the reply."""
         most = self.settings.max_tokens
-        if (
-            not context
-            or len(json.dumps([request.messages, request.tools])) + TEMPLATE_TOKENS + most <= context
-        ):
+        if not context or most_tokens(request.messages, request.tools) + most <= context:
             return most
         if provider == "vllm":
             body = chat_body(provider, self.settings, request, most)
-            asked = {
-                key: body[key]
-                for key in ("model", "messages", "tools", "chat_template_kwargs")
-                if key in body
-            }
+            asked = {key: body[key] for key in body.keys() & PROMPT_FIELDS}
             with suppress(InputError):  # a gateway may forward only what is below /v1
                 return min(most, context - (await server.ask("/tokenize", asked, Counted)).count)
         if self.settings.context or tokens.vocabulary(self.settings.tokenizer, self.settings.model):

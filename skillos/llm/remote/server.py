@@ -46,6 +46,12 @@ class Unsupported(InputError):
         self.field = field
 
 
+class _Client(openai.AsyncOpenAI):
+    def platform_headers(self) -> dict[str, str]:
+        """They describe this machine, and building them into each request takes an eighth of our CPU."""
+        return {}
+
+
 class Server:
     """One address. It connects at the first request, and again after `close`, on whichever loop then runs."""
 
@@ -110,7 +116,7 @@ class Server:
     def _client(self) -> openai.AsyncOpenAI:
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"${self.settings.api_key_env} holds characters that no key has")
-        return openai.AsyncOpenAI(
+        return _Client(
             base_url=self.url,
             api_key=self._key or "none",
             max_retries=self.settings.retries,
