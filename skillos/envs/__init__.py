@@ -9,5 +9,5 @@ __all__ = ["Env", "Game", "Observation", "Task", "make"]
 
 
 def make(name: str = "custom", **options: Any) -> Env:
-    """The environment in `configs/env/<name>.yaml`, or the one that `_target_` names, with the `env.*` keys."""
+    """The environment in `configs/env/<name>.yaml`, or the one that `_target_` names, with its keys."""
     return plugins.build("env", plugins.entry("env", name, options))

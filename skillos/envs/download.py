@@ -25,7 +25,8 @@ def download(url: str, target: Path) -> None:
         try:
             _complete(url, partial, f"{target.name} (MB)")
         except (OSError, HTTPException) as error:
-            raise Fault(f"cannot download {url}: {error}; run the same command to go on") from None
+            remedy = f"run the same command to go on, or save it as {target} yourself"
+            raise Fault(f"cannot download {url}: {error}; {remedy}") from None
         partial.replace(target)
 
 
@@ -38,6 +39,9 @@ def _complete(url: str, partial: Path, title: str) -> None:
             raise
         partial.unlink()  # it is as long as the server's file or longer, and nothing says that they agree
         return _complete(url, partial, title)
+    if response.headers.get_content_type() == "text/html":  # a proxy's login, or Drive's spent quota
+        response.close()
+        raise ConnectionError("the server sent a web page, not the file")
     have = have if response.status == HTTPStatus.PARTIAL_CONTENT else 0
     size = None if response.length is None else have + response.length
     with (

@@ -8,10 +8,11 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from queue import SimpleQueue
 from typing import Any
 
 from skillos import seeds
@@ -36,17 +37,13 @@ class Pool:
     async def call(self, *args: Any, key: str | None = None) -> Any:
         """Calls with one `key` go to one worker, which can cache for them; others to the least busy."""
         if key is None:
-            slot = min(
-                range(self.size), key=lambda i: len(self._workers[i].jobs) if i in self._workers else 0
-            )
+            busy = {slot: len(worker.jobs) for slot, worker in self._workers.items()}
+            slot = min(range(self.size), key=lambda slot: busy.get(slot, 0))
         else:
             slot = seeds.derive(key) % self.size
         if slot not in self._workers:
             self._workers[slot] = _Worker(self.function, self.timeout)
-        worker = self._workers[slot]
-        worker.jobs.add(job := worker.thread.submit(worker.call, args))
-        job.add_done_callback(worker.jobs.discard)
-        return await asyncio.wrap_future(job)
+        return await asyncio.wrap_future(self._workers[slot].submit(args))
 
     def close(self) -> None:
         while self._workers:
@@ -58,13 +55,40 @@ class _Worker:
 
     def __init__(self, function: str, timeout: float) -> None:
         self.function, self.timeout = function, timeout
-        self.thread = ThreadPoolExecutor(1)
         self.jobs: set[Future[Any]] = set()
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
         self._starting = threading.Lock()
+        self._queue: SimpleQueue[tuple[Future[Any], tuple[Any, ...]] | None] = SimpleQueue()
+        # Not a `ThreadPoolExecutor`: Python waits for those at exit, so a stuck call would outlast Ctrl-C.
+        self._thread = threading.Thread(target=self._feed, daemon=True)
+        self._thread.start()
 
-    def call(self, args: tuple[Any, ...]) -> Any:
+    def submit(self, args: tuple[Any, ...]) -> Future[Any]:
+        job: Future[Any] = Future()
+        self.jobs.add(job)
+        job.add_done_callback(self.jobs.discard)
+        self._queue.put((job, args))
+        return job
+
+    def close(self) -> None:
+        with self._starting:
+            self._closed = True
+            if process := self._process:
+                process.kill()
+        self._queue.put(None)
+        self._thread.join()
+        self._stop()
+
+    def _feed(self) -> None:
+        for job, args in iter(self._queue.get, None):
+            if job.set_running_or_notify_cancel():
+                try:
+                    job.set_result(self._call(args))
+                except Exception as error:
+                    job.set_exception(error)
+
+    def _call(self, args: tuple[Any, ...]) -> Any:
         for _ in range(2):  # a worker killed from outside should not cost an episode
             try:
                 if self._process is None:
@@ -74,14 +98,6 @@ class _Worker:
             except (EOFError, OSError):
                 status = self._stop()
         raise Fault(f"the worker for {self.function} died twice on one call (exit status {status})")
-
-    def close(self) -> None:
-        with self._starting:
-            self._closed = True
-            if process := self._process:
-                process.kill()
-        self.thread.shutdown()
-        self._stop()
 
     def _start(self) -> None:
         with self._starting:

@@ -109,7 +109,7 @@ class _Game:
         return self.logic.grammar.derive(template, {**context, "facts": ()})
 
     def command(self, state: logic.PddlState, action: Action) -> str:
-        # A command's wording depends on the things that it names and on where furniture stands, which is fixed.
+        # The wording depends only on the things named and on where furniture stands, which never changes.
         template = action.command_template
         key = (template, *(value.name for slot, value in action.mapping.items() if slot.name in template))
         if key not in self.commands:

@@ -74,7 +74,9 @@ class QuestionTable:
 
     @cached_property
     def questions(self) -> dict[str, Question]:
-        questions = (self._question(f"{self.label}-{n}", row) for n, row in enumerate(self._rows()))
+        rows = self._rows()
+        lettered = all(_only_letter(row["answer"]) for row in rows)
+        questions = (self._question(f"{self.label}-{n}", row, lettered) for n, row in enumerate(rows))
         return {question.task.id: question for question in questions}
 
     @cached_property
@@ -129,38 +131,37 @@ class QuestionTable:
                 raise InputError(f"{self.source}: column '{heading}' is missing or empty")
         return rows
 
-    def _question(self, key: str, row: dict[str, str]) -> Question:
+    def _question(self, key: str, row: dict[str, str], lettered: bool) -> Question:
         text, answer, options = row["question"], row["answer"], {}
         if self.grader == "choice":
-            options, answer = self._choice(row)
+            options, answer = self._choice(row, lettered)
             text = "\n".join([text, "", *(f"{name}) {option}" for name, option in options.items())]).strip()
-        number = re.fullmatch(r"(?:level )?(-?\d+(?:\.\d+)?)", row["difficulty"].casefold())
-        task = Task(key, text, row["family"], float(number[1]) if number else None)
+        number = re.fullmatch(r"(?:level )?(-?\d+(?:\.\d+|,\d\d?)?)", row["difficulty"].casefold())
+        task = Task(key, text, row["family"], float(number[1].replace(",", ".")) if number else None)
         return Question(task, answer, self.grader, tuple(options), row.get("split", ""))
 
-    def _choice(self, row: dict[str, str]) -> tuple[dict[str, str], str]:
-        """The options by letter, and the right letter."""
+    def _choice(self, row: dict[str, str], lettered: bool) -> tuple[dict[str, str], str]:
+        """The options by letter, and the right letter. `lettered` says that every row answers with one."""
         text, answer = row["question"], row["answer"]
         given = [row[f"option {n}"] for n in range(len(self.option_columns or self.wrong_columns))]
         if self.wrong_columns:
             given = [answer, *filter(None, given)]
             order = seeds.rng(self.seed, text).sample(range(len(given)), len(given))
-            return {ascii_uppercase[n]: given[i] for n, i in enumerate(order)}, ascii_uppercase[
-                order.index(0)
-            ]
+            options = {ascii_uppercase[n]: given[i] for n, i in enumerate(order)}
+            return options, ascii_uppercase[order.index(0)]
         options = {name: option for name, option in zip(ascii_uppercase, given, strict=False) if option}
-        if (
-            len(plain(answer).strip("()")) == 1
-            and (name := letter(answer))
-            and (name in options or not options)
-        ):
-            return options, name
         named = [name for name, option in options.items() if plain(option) == plain(answer)]
+        # Among answers such as `Iron`, a `C` that is an option's text is the vitamin, not the third option.
+        if (name := _only_letter(answer)) and (name in options or not options) and (lettered or not named):
+            return options, name
         if len(named) != 1:
-            raise self._refusal(
-                text, f"has the answer '{answer[:60]}', which is not one option or its letter"
-            )
+            problem = f"has the answer '{answer[:60]}', which is not one option or its letter"
+            raise self._refusal(text, problem)
         return options, named[0]
 
     def _refusal(self, text: str, problem: str) -> InputError:
         return InputError(f"{self.source}: the question '{' '.join(text.split())[:60]}' {problem}")
+
+
+def _only_letter(answer: str) -> str | None:
+    return letter(answer) if len(plain(answer).strip("()")) == 1 else None

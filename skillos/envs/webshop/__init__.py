@@ -14,6 +14,7 @@ import numpy as np
 from filelock import FileLock
 
 from skillos.envs.base import Env, Game, Task
+from skillos.envs.download import download
 from skillos.envs.webshop import data, reward
 from skillos.envs.webshop.game import ShopGame
 from skillos.envs.webshop.goals import Goal, draw
@@ -59,13 +60,13 @@ class WebShop(Env):
         self._tagging = Pool("skillos.envs.webshop.nouns:nouns", 1, TAGGER_TIMEOUT)
 
     def tasks(self, split: str) -> list[Task]:
-        """The original's splits, less each goal whose very words an earlier split has."""
+        """The original's splits, less each goal that an earlier split has too, with whatever price cap."""
         if split not in SPLITS:
             raise unknown("split", split, SPLITS)
         (start, end), (_, goals) = SPLITS[split], self._drawn
-        earlier = {goal.text for goal in goals[:start]}
+        earlier = {goal.wish for goal in goals[:start]}
         numbered = enumerate(goals[start:end], start)
-        tasks = [Task(str(n), goal.text, goal.category) for n, goal in numbered if goal.text not in earlier]
+        tasks = [Task(str(n), goal.text, goal.category) for n, goal in numbered if goal.wish not in earlier]
         if not tasks:
             raise InputError(
                 f"WebShop's {split} split starts at goal {start}, and the {self._catalogue} catalogue in"
@@ -83,7 +84,7 @@ class WebShop(Env):
     def fetch(self) -> None:
         if not self._is_indexed():
             for file in self._files:
-                data.fetch_file(file)
+                download(data.DRIVE + data.DRIVE_IDS[file.name], file)
             self._build()
         data.fetch_tagger(self.path)
         about = self._shop.about

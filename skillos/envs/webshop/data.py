@@ -28,17 +28,6 @@ TAGGER_URL = (
 )
 
 
-def fetch_file(file: Path) -> None:
-    if file.exists():
-        return
-    download(url := DRIVE + DRIVE_IDS[file.name], file)
-    with file.open("rb") as opened:
-        is_page = opened.read(100).lstrip().startswith(b"<")
-    if is_page:  # how Drive says that a file's daily quota is spent
-        file.unlink()
-        raise Fault(f"Google Drive sent a web page, not the file; try later, or save {url} as {file}")
-
-
 def find_tagger(folder: Path) -> str | None:
     """What spaCy is to load: the model beside the data, or else the installed package."""
     if (folder / TAGGER_RELEASE).is_dir():

@@ -98,14 +98,8 @@ def _item(place: Place, product: Product) -> Page:
     for name, values in product.options.items():
         fields += [name, *values]
         options |= {v: replace(place, chosen=place.chosen | {name: v}) for v in values if v not in taken}
-    return [
-        *fields,
-        product.title,
-        f"Price: {product.price_tag}",
-        "Rating: N.A.",
-        *TABS,
-        BUY,
-    ], buttons | options
+    fields += [product.title, f"Price: {product.price_tag}", "Rating: N.A.", *TABS, BUY]
+    return fields, buttons | options
 
 
 def _tab(place: Place, product: Product) -> Page:

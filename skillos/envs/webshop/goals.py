@@ -18,12 +18,17 @@ NO_CAP = 1_000_000
 @dataclass(frozen=True, slots=True)
 class Goal:
     product: int
-    text: str
+    wish: str
     category: str
     attributes: list[str]
     options: tuple[str | tuple[str, str], ...]
     """Values in a human goal; pairs of name and value in a synthetic one."""
     cap: float
+
+    @property
+    def text(self) -> str:
+        ending = "" if self.cap == NO_CAP else f", and price lower than {self.cap:.2f} dollars"
+        return self.wish + ending
 
 
 def draw(index: Index, kind: str, seed: int) -> tuple[np.ndarray, list[Goal]]:
@@ -36,10 +41,9 @@ def draw(index: Index, kind: str, seed: int) -> tuple[np.ndarray, list[Goal]]:
         price = float(prices[product])
         above = [cap for cap in CAPS if cap > price][:4]
         cap = max(rng.sample(above, 2)) if len(above) >= 2 else NO_CAP
-        ending = "" if cap == NO_CAP else f", and price lower than {cap:.2f} dollars"
         goals += [
-            Goal(product, text + ending, entry["category"], entry["attributes"], options, cap)
-            for text, options in _variants(kind, entry["text"], entry["options"])
+            Goal(product, wish, entry["category"], entry["attributes"], options, cap)
+            for wish, options in _variants(kind, entry["text"], entry["options"])
         ]
     random.Random(SHUFFLE_SEED).shuffle(goals)
     return prices, goals

@@ -69,9 +69,8 @@ class Index:
             with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?immutable=1", uri=True)) as db:
                 return db.execute(query, values).fetchall()
         except sqlite3.Error as error:
-            raise InputError(
-                f"{self.path} is damaged ({error}); delete it and run `skillos data webshop`"
-            ) from None
+            remedy = "move it away and run `skillos data webshop`"
+            raise InputError(f"{self.path} is no whole WebShop index ({error}); {remedy}") from None
 
 
 def build(path: Path, items: Path, labels: Path, human: Path) -> None:
@@ -81,7 +80,7 @@ def build(path: Path, items: Path, labels: Path, human: Path) -> None:
     try:
         with closing(sqlite3.connect(partial)) as db, db:
             db.executescript(_TABLES)
-            about = _fill(db, items, read_by_asin(labels), read_by_asin(human))
+            about = _fill(db, items, read_by_asin(labels, dict), read_by_asin(human, list))
             about |= {
                 "format": FORMAT,
                 "sizes": {file.name: file.stat().st_size for file in (items, labels, human)},
@@ -109,9 +108,7 @@ def _fill(
             asins.append(product.asin)
             prices += [*product.prices, nan][:2]
             db.execute("INSERT INTO products VALUES (?, ?)", (number, json.dumps(vars(product))))
-            for kind, goal in _instructions(
-                product, labels.get(product.asin, {}), human.get(product.asin, [])
-            ):
+            for kind, goal in _instructions(product, labels, human):
                 db.execute("INSERT INTO instructions VALUES (?, ?, ?)", (kind, number, json.dumps(goal)))
                 goals[kind] += prod(map(len, product.options.values())) if kind == "synthetic" else 1
         if not len(block.lengths):
@@ -129,9 +126,9 @@ def _fill(
 
 
 def _instructions(
-    product: Product, label: dict[str, Any], human: list[dict[str, Any]]
+    product: Product, labels: dict[str, Any], human: dict[str, Any]
 ) -> Iterator[tuple[str, Any]]:
-    entries = [("human", entry, entry.get("instruction_options", [])) for entry in human]
-    for kind, entry, options in [*entries, ("synthetic", label, product.options)]:
+    entries = [("human", one, one.get("instruction_options", [])) for one in human.get(product.asin, [])]
+    for kind, entry, options in [*entries, ("synthetic", labels.get(product.asin, {}), product.options)]:
         if (text := entry.get("instruction")) is not None and (wanted := entry.get("instruction_attributes")):
             yield kind, {"text": text, "attributes": wanted, "options": options, "category": product.category}

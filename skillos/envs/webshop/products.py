@@ -54,9 +54,10 @@ def read_products(path: Path, labels: dict[str, dict[str, Any]]) -> Iterator[Pro
         raise InputError(f"{path} holds no products; it should be one JSON array of them")
 
 
-def read_by_asin(path: Path) -> dict[str, Any]:
-    if not (entries := dict(_stream(path, ijson.kvitems, ""))):
-        raise InputError(f"{path} holds no entries; it should be one JSON object, by product id")
+def read_by_asin(path: Path, kind: type) -> dict[str, Any]:
+    entries = dict(_stream(path, ijson.kvitems, ""))
+    if not entries or not all(isinstance(entry, kind) for entry in entries.values()):
+        raise InputError(f"{path} is not WebShop's file of that name; delete it and fetch it again")
     return entries
 
 

@@ -1,6 +1,4 @@
 import json
-import os
-from importlib.util import find_spec
 
 import pytest
 
@@ -52,12 +50,6 @@ def corner_shop(tmp_path):
     for name, content in zip(data.FILES["small"], (items, labels, human), strict=True):
         (folder / name).write_text(json.dumps(content))
     return folder
-
-
-@pytest.fixture(scope="session")
-def tagger():
-    if not find_spec(data.TAGGER):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{data.TAGGER} is not installed")
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 """Against recordings of the original environment."""
 
 import json
+import random
 import re
 from statistics import mean
 
 import pytest
 
+from skillos.cli.compose import compose
 from skillos.envs import make
 from skillos.envs.webshop.index import Index
 
@@ -101,13 +103,22 @@ def hits_shown(steps, ids):
     return [*shown, *[ids[0]] * (total - len(shown))]
 
 
-def test_splits_share_no_goal_and_do_not_depend_on_the_seed(shop):
+def test_every_worker_has_the_same_goals_whatever_its_seed(shop):
+    def goals(seed):
+        random.seed(seed)
+        config = compose(["env=webshop", f"env.path={shop.path}", "env.goals=synthetic", f"seed={seed}"])
+        return make(**config.env).tasks("all")
+
+    assert goals(0) == goals(1000) == shop.tasks("all")
+
+
+def test_splits_share_no_goal_and_do_not_depend_on_the_price_caps(shop):
+    def splits(env):
+        tasks = (env.tasks(split) for split in ("test", "val", "train", "all"))
+        return [{task.id: task.text.partition(", and price")[0] for task in split} for split in tasks]
+
     other = make("webshop", path=shop.path, goals="synthetic", seed=1000)
-    ours, theirs = ([(goal.product, goal.options) for goal in env._drawn[1]] for env in (shop, other))
-    assert ours == theirs
-    assert shop.tasks("all") != other.tasks("all")
-    test, val, train = ({task.text for task in shop.tasks(split)} for split in ("test", "val", "train"))
-    assert not (test & val or test & train or val & train)
-    assert test | val | train == {task.text for task in shop.tasks("all")}
+    assert splits(shop) == splits(other) and shop.tasks("all") != other.tasks("all")
+    test, val, train, every = (set(split.values()) for split in splits(shop))
+    assert not (test & val or test & train or val & train) and test | val | train == every
     assert [task.id for task in shop.tasks("test")] == list(map(str, range(500)))
-    print(*(len(shop.tasks(split)) for split in ("test", "val", "train")))

@@ -1,6 +1,7 @@
 """The client against a real server on loopback."""
 
 import asyncio
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -23,9 +24,9 @@ async def model(unused_tcp_port):
     options = f"serve {MODEL} --host 127.0.0.1 --port {unused_tcp_port} --device cpu --dtype float32"
     url = f"http://127.0.0.1:{unused_tcp_port}/v1"
     model = RemoteModel(Role(model=MODEL, base_url=url, provider="transformers", max_tokens=8, retries=0))
-    with subprocess.Popen(
-        [sys.executable, "-m", "transformers.cli.transformers", *options.split()]
-    ) as server:
+    command = [sys.executable, "-m", "transformers.cli.transformers", *options.split()]
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+    with subprocess.Popen(command, env=offline) as server:
         try:
             while server.poll() is None:
                 with suppress(Fault):

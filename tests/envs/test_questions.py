@@ -1,0 +1,256 @@
+import asyncio
+import json
+import runpy
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from skillos import cli
+from skillos.agents import Context
+from skillos.agents.executor import make_executor
+from skillos.agents.judges import make_judge
+from skillos.envs import make
+from skillos.envs.questions.answers import boxed
+from skillos.errors import Fault, InputError
+from skillos.files import Log
+from tests.helpers import Scripted, models
+
+SUMS = [{"question": f"What is {n} + {n}?", "answer": 2 * n} for n in range(20)]
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(rows, name="table"):
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return tmp_path / f"{name}.jsonl"
+
+    return write
+
+
+async def right(env, reply, task=None):
+    async with env.open(task or env.tasks("all")[0]) as game:
+        await game.reset()
+        return (await game.step(reply)).success
+
+
+@pytest.mark.parametrize(
+    ("reply", "content"),
+    [
+        (r"\boxed{1}, no: \boxed {\frac{1}{2}} it is", r"\frac{1}{2}"),
+        (r"\boxed{\left\{x\right.}", r"\left\{x\right."),
+        (r"\boxed{1} or rather \boxed{2", None),
+        ("It is 25.", None),
+        (r"\boxed{" * 100_000, None),
+    ],
+    ids=range(5),
+)
+def test_the_last_box(reply, content):
+    assert boxed(reply) == content
+
+
+MATH = [
+    ("25", r"So \boxed{25}.", True),
+    ("16", r"\boxed{016}", True),
+    ("025", r"\boxed{25}", True),
+    ("73", r"\boxed{\textbf{(073)}}", True),
+    ("70", r"\boxed{70.}", True),
+    (r"$\frac{1}{2}$", r"\boxed{0.5}", True),
+    ("x^2 - 1", r"\boxed{(x+1)(x-1)}", True),
+    ("True", r"\boxed{\text{Yes}}", True),
+    ("No", r"\boxed{on}", False),
+    ("No", r"\boxed{Yes}", False),
+    ("25", r"\boxed{26}", False),
+    ("25", r"\boxed{25}, or rather \boxed{26}", False),
+    ("25", r"\boxed{25 \text{ or } 26}", False),
+    ("25", "The answer is 25", False),
+    ("25", r"\boxed{}", False),
+    ("25", r"\boxed{25" + " + 0" * 1000 + "}", False),
+]
+
+
+@pytest.mark.slow
+async def test_math_is_graded_the_same_off_the_main_thread(table):
+    env = make("math", path=table({"problem": "?", "final_answer": case[0]} for case in MATH), workers=1)
+
+    async def grades():
+        return [await right(env, case[1], task) for case, task in zip(MATH, env.tasks("all"), strict=True)]
+
+    async with env:
+        assert await asyncio.to_thread(asyncio.run, grades()) == [case[2] for case in MATH]
+
+
+@pytest.mark.slow
+async def test_an_answer_that_takes_for_ever_is_a_fault_and_the_next_is_graded(table):
+    async with make("math", path=table([{"question": "?", "answer": "25"}]), workers=1, timeout=10) as env:
+        with pytest.raises(Fault, match="over 10 s"):
+            await right(env, r"\boxed{9^{9^{9^{9^{9}}}}}")
+        assert await right(env, r"\boxed{25}")
+
+
+@pytest.mark.slow
+async def test_the_grader_agrees_with_real_grades(real_data):
+    bench = runpy.run_path(Path(__file__).parents[2] / "scripts/bench_grader.py")
+    graded = bench["gsm8k_cases"](real_data("math") / "gsm8k_model_solutions.jsonl")
+    assert len(graded) == 3200 and {case[2] for case in graded} == {True, False}
+    for cases in (graded, bench["deepmath_cases"](real_data("math") / "deepmath_sample.jsonl")[::10]):
+        assert (await bench["agreement"](cases))["agreement"] >= 0.99
+
+
+@pytest.mark.parametrize(
+    ("grader", "answer", "passes", "fails"),
+    [
+        (
+            "exact",
+            "São Paulo",
+            ["são  paulo.", r"So \boxed{\text{São Paulo}}"],
+            ["Not São Paulo", "Sao Paulo"],
+        ),
+        ("exact", "R&D 5%", [r"\boxed{R\&D\ 5\%}"], [r"\boxed{R\&D}"]),
+        ("exact", "007", ["007"], ["7"]),
+        (
+            "choice",
+            "(b)",
+            ["B", r"\boxed{\textbf{(B)}}", r"\boxed{B. Lima}"],
+            ["A", "B or C", "(B) (C)", "Bern"],
+        ),
+    ],
+)
+async def test_text_graders(table, grader, answer, passes, fails):
+    env = make("table", path=table([{"question": "?", "answer": answer}]), grader=grader)
+    assert [reply for reply in passes + fails if await right(env, reply)] == passes
+
+
+async def test_options_are_listed_and_the_answer_is_a_letter_or_an_option(table):
+    rows = [
+        {"q": "Peru?", "a": "Oslo", "b": "Lima", "c": "Bern", "key": "lima"},
+        {"q": "Norway?", "a": "Oslo", "b": "Lima", "c": None, "key": "A"},
+    ]
+    columns = {"question_column": "Q", "answer_column": "key", "option_columns": ["a", "b", "c"]}
+    env = make("table", path=table(rows), grader="choice", **columns)
+    peru, norway = env.tasks("all")
+    assert (peru.text, norway.text) == ("Peru?\n\nA) Oslo\nB) Lima\nC) Bern", "Norway?\n\nA) Oslo\nB) Lima")
+    executor = make_executor(env, models({"executor": {"act": "choose"}}, executor=Scripted("B")))
+    assert [(await executor.run(t, Context(), 0)).outcome.success for t in (peru, norway)] == [True, False]
+
+
+@pytest.mark.parametrize(("other", "meant"), [("Iron", "A"), ("b", "C")])
+async def test_an_answer_that_is_a_letter_and_an_option_is_read_as_the_other_rows_are(table, other, meant):
+    rows = [{"question": f"{key}?", "answer": key, "1": "C", "2": "Iron", "3": "D"} for key in ("C", other)]
+    env = make("table", path=table(rows), grader="choice", option_columns=["1", "2", "3"])
+    assert [reply for reply in "ABC" if await right(env, reply)] == [meant]
+
+
+async def test_gpqa_shuffles_its_options_by_seed_and_trains_on_mathematics(table):
+    wrong = {f"Incorrect Answer {n}": f"decoy {n}\n" for n in (1, 2, 3)}
+    path = table({"Question": f"Invented {n}?", "Correct Answer": "the one", **wrong} for n in range(200))
+    async with make("gpqa", path=path, train_path=table(SUMS, "sums")) as env:
+        tasks = env.tasks("test")
+        letters = [task.text.split(") the one")[0][-1] for task in tasks]
+        assert sorted(Counter(letters)) == list("ABCD") and min(Counter(letters).values()) > 30
+        assert all([await right(env, rf"\boxed{{{x}}}", t) for x, t in zip(letters, tasks, strict=True)])
+        assert not await right(env, "B" if letters[0] == "A" else "A")
+        assert tasks == make("gpqa", path=path).tasks("test") != make("gpqa", path=path, seed=1).tasks("test")
+        task = env.tasks("train")[1]
+        assert await right(env, rf"\boxed{{2 \cdot {task.text.split()[2]}}}", task)
+
+
+def test_an_exam_is_all_test_and_none_of_it_is_trained_on(real_data, table):
+    path = real_data("math") / "aime24.jsonl"
+    leaked = {"question": next(iter(Log(path)))["problem"].upper() + " ", "answer": "204"}
+    training = table([leaked, *SUMS])
+    env = make("aime24", path=path, train_path=training)
+    train, val, test = (env.tasks(split) for split in ("train", "val", "test"))
+    assert len(test) == 30 and len({task.id for task in train + val + test}) == len(train + val) + 30
+    deepmath = make("deepmath", path=training)
+    assert train + val == [t for t in deepmath.tasks("train") + deepmath.tasks("val") if t.id != "deepmath-0"]
+    assert "deepmath-0" in [task.id for task in deepmath.tasks("train")]
+
+
+def test_splits_depend_on_the_questions_and_the_seed_alone(table):
+    def splits(rows, **options):
+        env = make("table", path=table(rows), **options)
+        return [{task.text.lower() for task in env.tasks(split)} for split in ("train", "val", "test")]
+
+    assert [len(split) for split in splits(SUMS)] == [14, 2, 4]
+    repeated = [{**row, "question": row["question"].upper()} for row in SUMS]
+    assert splits(SUMS) == splits(SUMS[::-1] + repeated) != splits(SUMS, seed=1)
+    named = [{**row, "part": part} for row, part in zip(SUMS, ["Test", "val", "train"], strict=False)]
+    assert splits(named, split_column="part") == [{f"what is {n} + {n}?"} for n in (2, 1, 0)]
+
+
+def test_family_and_difficulty(table):
+    rows = [{**SUMS[0], "Subject": "Sums", "level": level} for level in (4.5, "4,5", "Level 2", "hard", None)]
+    tasks = make("math", path=table(rows)).tasks("all")
+    assert [task.difficulty for task in tasks] == [4.5, 4.5, 2, None, None] and tasks[0].family == "Sums"
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (SUMS, {"path": None}, "set env.path"),
+        (SUMS, {"answer_column": "gold"}, "no column 'gold'; found: question, answer"),
+        (SUMS, {"family_column": "kind"}, "no column 'kind'"),
+        (SUMS, {"grader": "fuzzy"}, "env.grader=fuzzy"),
+        (SUMS, {"grader": "choice"}, "has the answer '0', which is not one option or its letter"),
+        (SUMS, {"option_columns": ["a", "b"]}, "need env.grader=choice"),
+        (SUMS, {"grader": "choice", "wrong_columns": ["question", "answer", "c"]}, "column 'c' is missing"),
+        (SUMS, {"val_share": 0.5, "test_share": 0.5}, "nothing to train on"),
+        (SUMS[:2], {}, "no question for train, of 2"),
+        ([{"question": "?", "answer": " "}], {}, "line 1: 'answer' is empty"),
+        ([{**SUMS[0], "s": "dev"}], {"split_column": "s"}, "is in 'dev', not train, val or test"),
+        ([{**SUMS[0], "s": s} for s in ("test", "train")], {"split_column": "s"}, "in both test and train"),
+    ],
+)
+def test_a_table_that_cannot_be_used_is_refused(table, rows, options, message):
+    with pytest.raises(InputError, match=message):
+        make("table", **{"path": table(rows), **options}).tasks("train")
+
+
+async def test_the_judge_reads_the_reply_and_nobody_reads_the_answer(table):
+    env = make("table", path=table([{"question": "Which bird?", "answer": "kestrel"}]))
+    executor = Scripted([r"<think>hm</think>It hovers: \boxed{kite}", r"\boxed{kestrel}", "<think>so the"])
+    roles = models(executor=executor, judge=(judge := Scripted('{"success": true}')))
+    [task] = env.tasks("all")
+    wrong, won, cut = [await make_executor(env, roles).run(task, Context("Look up."), 0) for _ in range(3)]
+    assert [episode.outcome.success for episode in (wrong, won, cut)] == [False, True, False]
+    assert wrong.turns[0].observation == won.turns[0].observation and cut.turns[0].action is None
+    await make_judge(env.prompts, roles)(wrong, 0)
+    assert r"It hovers: \boxed{kite}" in judge.prompts[0]
+    assert "kestrel" not in judge.prompts[0] + executor.prompts[0] + repr(replace(wrong, outcome=None))
+    assert executor.prompts[0].index("Look up.") < executor.prompts[0].index("Which bird?")
+
+
+async def test_the_judge_grader_sees_the_answer_and_its_silence_is_no_failure(table):
+    env = make("table", path=table([{"question": "Which bird?", "answer": "kestrel"}]), grader="judge")
+    with pytest.raises(InputError, match="needs a model"):
+        await right(env, "A windhover.")
+    judge = Scripted(['{"success": true}', '{"success": false}', "Hard to say.", "Still hard."])
+    make_executor(env, models(executor=Scripted(), judge=judge))
+    assert [await right(env, "A windhover.") for _ in range(2)] == [True, False]
+    assert all(text in judge.prompts[0] for text in ("Which bird?", "kestrel", "A windhover."))
+    with pytest.raises(Fault, match="no readable mark"):
+        await right(env, "A windhover.")
+
+
+@pytest.mark.slow
+def test_a_data_set_is_read_through_datasets(tmp_path, monkeypatch, capsys, caplog):
+    datasets = pytest.importorskip("datasets")
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    rows = [{"Problem": "One?", "Answer": 1, "Solution": "…"}, {"Problem": "Two?", "Answer": None}]
+    (folder := tmp_path / "set").mkdir()
+    datasets.Dataset.from_list(rows).to_parquet(folder / "train.parquet")
+
+    assert [task.text for task in make("aime24", dataset=str(folder)).tasks("test")] == ["One?"]
+    assert "skipped 1 rows" in caplog.text
+    assert (
+        make("table", path=folder / "train.parquet", answer_column="problem").tasks("all")[1].text == "Two?"
+    )
+    cli.main(["data", "math", f"env.dataset={folder}"])
+    assert "is ready: 1 questions" in capsys.readouterr().out
+    with pytest.raises(InputError, match="no column 'Correct Answer'"):
+        make("gpqa", dataset=str(folder), dataset_subset=None).tasks("test")
+    with pytest.raises(InputError, match=r"cannot load .*run `skillos data aime25`"):
+        make("aime25", dataset=str(folder)).tasks("test")
