@@ -19,6 +19,8 @@ class Groups:
         self.families = settings.families if settings.by == "family" else 1
         self.stored = read_groups(settings.path, tasks, settings.by) if settings.path else []
         self.pools = [] if self.stored else self._pools(tasks)
+        self.left_out = len(tasks) - sum(map(len, self.pools)) if self.pools else 0
+        """Tasks whose family is too small for a group."""
 
     def __getitem__(self, number: int) -> list[Task]:
         if self.stored:

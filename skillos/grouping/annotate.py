@@ -86,7 +86,6 @@ class Annotator:
     async def _ask_all(self, tasks: Sequence[Task]) -> None:
         new = {key: task for task in tasks if (key := self._key(task)) not in self._known}
         self.counts["cached"] = sum(self._key(task) in self._known for task in tasks)
-        replicas = len(self.settings.base_url) if isinstance(self.settings.base_url, list) else 1
 
         async def work(queue: Iterator[Task]) -> None:
             for task in queue:
@@ -95,7 +94,7 @@ class Annotator:
 
         with progress("annotating", len(new)) as advance:
             queue = iter(new.values())
-            await together(work(queue) for _ in range(self.settings.concurrency * replicas))
+            await together(work(queue) for _ in range(self.settings.places))
         self._check()
 
     async def _ask(self, task: Task) -> None:

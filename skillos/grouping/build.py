@@ -39,9 +39,8 @@ async def write_groups(tasks: Sequence[Task], settings: Grouping, models: Models
     else:
         grower: Chains | Neighbours
         if settings.by == "attributes":
-            embed = (
-                models.embedder.embed
-            )  # first, so that a missing extra shows before any answer is paid for
+            embed = models.embedder.embed
+            await embed([""])  # so that a missing extra or model shows before any answer is paid for
             annotator = Annotator(models, path.with_name(CACHE))
             annotated = await annotator.annotate(tasks)
             tasks, report["annotations"] = list(annotated), dict(annotator.counts)

@@ -55,9 +55,8 @@ class PhraseLists:
         for place, phrase in enumerate(self._phrases(source)):
             row = slice(*self._near.indptr[phrase : phrase + 2])
             closeness[self._near.indices[row], place] = self._near.data[row]
-        tables = closeness.take(
-            self._lists.take(others, axis=0), axis=0
-        )  # other, its phrase, source's phrase
+        # By other task, its phrase, and the source's phrase.
+        tables = closeness.take(self._lists.take(others, axis=0), axis=0)
         counts, live = np.zeros(len(others), int), np.arange(len(others))
         while tables.size:
             flat = tables.reshape(len(live), -1)

@@ -1,5 +1,6 @@
 """Find a config's mistakes before any model loads."""
 
+import logging
 from pathlib import Path
 
 from skillos import envs
@@ -11,6 +12,8 @@ from skillos.skills import SkillRepo
 from skillos.train.demonstrations import read_demonstrations
 from skillos.train.verl_backend import settings as verl_settings
 
+log = logging.getLogger(__name__)
+
 
 def check(config: Config) -> None:
     _check_sampling(config)
@@ -18,7 +21,8 @@ def check(config: Config) -> None:
     _check_roles(config)
     env = envs.make(**config.env)
     tasks = env.tasks("train")
-    Groups(tasks, config.grouping, config.seed)
+    if left_out := Groups(tasks, config.grouping, config.seed).left_out:
+        log.warning("%d training tasks are left out, in families too small for a group", left_out)
     for split in [env.split, *(["val"] if config.train.validate_every else [])]:
         held_out = {task.id for task in env.tasks(split)}
         if not held_out:

@@ -85,7 +85,7 @@ async def test_a_stored_cache_is_read(cache):
 @pytest.mark.parametrize("line", ['{"label": "mine"}', "[]", '{"format": 1, "key": "k", "attributes": {}}'])
 async def test_another_file_of_that_name_is_left_alone(cache, line):
     cache.write_text(f"{line}\nlast")
-    with pytest.raises(InputError, match="not a cache of annotations"):
+    with pytest.raises(InputError, match=r"annotations\.jsonl( is not a cache|, line 1)"):
         await annotator(cache, Scripted(GOOD)).annotate(TASKS)
     assert cache.read_text() == f"{line}\nlast"
 

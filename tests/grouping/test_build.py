@@ -3,6 +3,8 @@ import runpy
 import shlex
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -57,6 +59,15 @@ async def test_no_group_is_an_error_that_names_the_check(tmp_path):
     with pytest.raises(InputError, match=r"no group reached 2 tasks.*no_duplicate [1-9]"):
         await grouped(tmp_path / "groups.json", tasks, Scripted(same), by="attributes", size=2)
     assert not (tmp_path / "groups.json").exists()
+
+
+async def test_an_embedder_that_cannot_load_shows_before_any_annotation(tmp_path):
+    annotator = Scripted("{}")
+    given = models({"grouping": {"by": "attributes"}, "annotator": {"model": "m"}}, annotator=annotator)
+    given.embedder = SimpleNamespace(embed=AsyncMock(side_effect=InputError("cannot load")))
+    with pytest.raises(InputError, match="cannot load"):
+        await write_groups(TASKS, given.config.grouping, given, tmp_path / "groups.json")
+    assert not annotator.requests
 
 
 async def test_a_file_of_another_kind_is_not_replaced(tmp_path):
