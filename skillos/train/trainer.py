@@ -1,5 +1,7 @@
 """The training loop. A back end supplies the curator's sampling, its update and its checkpoints."""
 
+import json
+import shutil
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine, Sequence
@@ -10,6 +12,7 @@ from typing import Any, Literal, TypeVar
 from skillos.config import Config
 from skillos.envs import Env
 from skillos.errors import Stopped
+from skillos.files import Log, write_text
 from skillos.llm import Sampled
 from skillos.llm.roles import Models
 from skillos.methods.loop import together
@@ -129,21 +132,25 @@ class Trainer(ABC):
         return await self._trial("val", "skillos", step, self.settings.validation_streams)
 
     async def _test(self) -> None:
-        for label, checkpoint in (
-            ("none", None),
-            ("untrained", self.saved.all()[0]),
-            ("trained", self.saved.best()),
-        ):
+        """Each of the three can take hours, so a run that is stopped keeps those that have finished."""
+        kept = self.saved.run.path / ".tested"
+        tested = {"none": None, "untrained": self.saved.all()[0], "trained": self.saved.best()}
+        for label, checkpoint in tested.items():
+            step = checkpoint.step if checkpoint else None
+            file = kept / f"{label}-{step}.jsonl"
             if self.logbook:
-                console.print(f"test: {label}" + (f" (step {checkpoint.step})" if checkpoint else ""))
-            if checkpoint:
-                self._load(checkpoint.curator)
-            entries = await self._trial(
-                "test", label, checkpoint.step if checkpoint else None, self.config.eval.seeds
-            )
-            trials.success(entries, self.config)
-            if self.logbook:
-                self.logbook.entries(entries)
+                console.print(f"test: {label}" + (f" (step {step})" if checkpoint else ""))
+            if not self.ranks.gather(file.exists())[0]:
+                if checkpoint:
+                    self._load(checkpoint.curator)
+                entries = await self._trial("test", label, step, self.config.eval.seeds)
+                trials.success(entries, self.config)  # stops the run if too many are missing
+                if self.ranks.main:
+                    write_text(file, "".join(json.dumps(entry.plain()) + "\n" for entry in entries))
+            if self.ranks.main:
+                self.saved.run.episodes.append(Log(file))
+        if self.ranks.main:
+            shutil.rmtree(kept)
 
     async def _trial(
         self, phase: Literal["val", "test"], label: str, step: int | None, streams: int
