@@ -1,10 +1,34 @@
-"""The `verl` back end: this process plays the rollouts, and verl's GPU workers sample and update."""
+"""The `verl` back end: this process plays the rollouts, and verl's GPU workers sample and update.
+
+verl takes many seconds to import, so each function here first checks what it can without it.
+"""
+
+import json
 
 from skillos.config import Config
+from skillos.errors import InputError
+from skillos.files import read_text
+from skillos.runs import RunFolder
+from skillos.train.checkpoints import Checkpoints
 
 
 def train(config: Config) -> None:
-    # Imported late, so that checking a config needs no verl.
+    _check_shards(config)
     from skillos.train.verl_backend.trainer import start
 
     start(config)
+
+
+def check(config: Config) -> None:
+    """Refuse what verl itself would, without starting Ray."""
+    from skillos.train.verl_backend.cluster import check_engine, verl_config
+
+    check_engine(verl_config(config))
+
+
+def _check_shards(config: Config) -> None:
+    last = Checkpoints(RunFolder.of(config, "train")).last()
+    if last and last.step and (file := last.optimizer / "fsdp_config.json").exists():
+        ranks = json.loads(read_text(file))["world_size"]
+        if ranks != config.verl.nodes * config.verl.gpus_per_node:
+            raise InputError(f"{last.path} is sharded over {ranks} GPUs, and verl can only resume on as many")

@@ -39,7 +39,7 @@ def check(config: Config) -> None:
 
 
 def fixed(config: Config) -> dict[str, Any]:
-    """What makes verl's update the torch back end's. Its defaults are stated too, so that none can be moved."""
+    """What makes verl's update the torch back end's. Defaults are stated too, to keep them fixed."""
     train, curator = config.train, config.role("curator")
     longest = curator.max_prompt_tokens + curator.max_tokens
     dtype = "float32" if curator.dtype == "float32" else "bfloat16"
@@ -102,7 +102,7 @@ def tuning(config: Config) -> dict[str, Any]:
 def _objective(config: Config) -> dict[str, Any]:
     train = config.train
     settings = {
-        "ppo_epochs": train.epochs,
+        "ppo_epochs": 1,
         "policy_loss.loss_mode": "vanilla",
         "loss_agg_mode": "token-mean",
         "clip_ratio": train.clip,
