@@ -1,7 +1,7 @@
 """usage: skillos doctor [recipe=NAME] [KEY=VALUE ...] [--quick]
 
 Check what `skillos train` would need with the same settings: data, groups, servers, model names,
-context lengths and GPU memory. Then play 8 real episodes, and estimate episodes, tokens and hours.
+context lengths, GPU memory and disk. Then play 8 real episodes, and estimate episodes, tokens and hours.
 
   --quick   play no episodes, and load no model
 

@@ -24,7 +24,7 @@ def main(args: list[str]) -> None:
     from skillos.experiments import slurm
     from skillos.experiments.launch import launch
     from skillos.files import shipped
-    from skillos.train import check
+    from skillos.train import check, verl_backend
 
     command, *rest = args or [""]
     if command == "--jobs":
@@ -40,6 +40,8 @@ def main(args: list[str]) -> None:
     else:
         config = compose([arg for arg in rest if arg != "--quick"], default_recipe="quickstart")
         check(config)
+        if config.backend == "verl":
+            verl_backend.check(config)
     with slurm.requeue_at_time_limit():
         if status := launch(config, command, rest):
             raise SystemExit(status if status > 0 else 128 - status)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from skillos.experiments.sweep import Sweep
 
 MAX_POINTS = 1000
+AT_THE_END = "1000000"
+"""For a recipe that never validates. Not its `train.steps`, which may be raised later."""
 
 
 def main(args: list[str]) -> None:
@@ -38,6 +40,7 @@ def main(args: list[str]) -> None:
     chosen = sweep.points if flags.point is None else [sweep.points[flags.point]]
     if flags.point is None:
         sweep.check()
+        sweep.rank()
     if flags.slurm is None:
         with slurm.requeue_at_time_limit():
             for point in chosen:
@@ -82,6 +85,8 @@ def _sweep(settings: list[str]) -> "Sweep":
     fixed = {key: value for key, value in given.items() if key not in grid and not may_change(key)}
     name = folder_name(f"sweep-{Path(first.recipe or '').stem}", [*_args(fixed), *grid])
     path = first.run.dir or Path("runs") / name
+    if not first.train.validate_every:
+        given.setdefault("train.validate_every", AT_THE_END)
     points = []
     for overrides in choices:
         folder = path / folder_name("-".join(_args(overrides)), _args(overrides))

@@ -1,5 +1,6 @@
 """Find in the first minute what would otherwise end a run on its second day."""
 
+import shutil
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -11,7 +12,8 @@ from skillos.grouping import Groups
 from skillos.llm.remote import RemoteModel
 from skillos.llm.remote.tokens import model_file
 from skillos.progress import console
-from skillos.train import checks
+from skillos.runs import RunFolder
+from skillos.train import checks, verl_backend
 
 
 class Caution(str):
@@ -22,7 +24,7 @@ async def examine(config: Config, episodes: bool) -> None:
     """Print one line per check. Every check runs, so that one visit finds all that is wrong."""
     steps: dict[str, Callable[[Config], Awaitable[str]]] = {"data": _data, "settings": _settings}
     steps |= {role: partial(_model, role=role) for role in checks.roles(config)}
-    steps["memory"] = _memory
+    steps |= {"memory": _memory, "disk": _disk}
     failed: dict[str, str] = {}
     for name, step in steps.items():
         try:
@@ -50,14 +52,19 @@ async def _data(config: Config) -> str:
             split: env.tasks(split)
             for split in ("train", *["val"] * bool(config.train.validate_every), env.split)
         }
-        Groups(splits["train"], config.grouping, config.seed)
+        groups = Groups(splits["train"], config.grouping, config.seed)
         async with env.open(splits["train"][0]) as game:
             await game.reset()
-    return ", ".join(f"{len(tasks):,} {split}" for split, tasks in splits.items()) + " tasks; a game starts"
+    found = ", ".join(f"{len(tasks):,} {split}" for split, tasks in splits.items()) + " tasks; a game starts"
+    if groups.left_out:
+        return Caution(f"{found}; {groups.left_out:,} are in families too small for a group")
+    return found
 
 
 async def _settings(config: Config) -> str:
     checks.check(config)
+    if config.backend == "verl":
+        verl_backend.check(config)
     return f"{config.train.steps} steps with {config.backend}, groups by {config.grouping.by}"
 
 
@@ -119,3 +126,14 @@ async def _memory(config: Config) -> str:
         memory.check(needs, card)
         return f"{found}, on GPUs of {card:.0f} GiB"
     return Caution(f"no GPU here; {found}")
+
+
+async def _disk(config: Config) -> str:
+    needed = memory.checkpoints(config)
+    if needed is None:
+        return "not estimated for this model"
+    run = RunFolder.of(config, "train").path.resolve()
+    folder = next(folder for folder in (run, *run.parents) if folder.exists())
+    free = shutil.disk_usage(folder).free / memory.GIB
+    found = f"checkpoints take up to {needed:,.1f} GiB, and {folder} has {free:,.1f} free"
+    return found if needed <= free else Caution(found)  # a run that resumes has part of it already

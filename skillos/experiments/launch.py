@@ -9,8 +9,9 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -41,7 +42,7 @@ class _Launch:
         self.ray = command == "train" and config.backend == "verl" and len(self.nodes) > 1
         for program in [config.launch.vllm] * bool(self.plan.replicas) + ["ray"] * self.ray:
             if not shutil.which(program):
-                raise InputError(f"{program} is not on the PATH; see docs/slurm.md")
+                raise InputError(f"{program} is not on the PATH; see docs/cluster.md")
         # Other users can reach a node's ports, so the servers take a key that lasts for this launch.
         key = {KEY: os.environ.get(KEY) or secrets.token_hex()} if self.plan.replicas else {}
         self.processes = Processes({**NO_TELEMETRY, **key, "PYTHONUNBUFFERED": "1"})
@@ -61,15 +62,21 @@ class _Launch:
             return self.processes.run([*self._skillos(), *args, *self._overrides(served)], log)
 
     def _place(self) -> Placement:
-        wanted = placement.servers(self.config, self.training)
-        gpus = placement.gpus()
-        plan = placement.place(wanted, self.nodes, list(gpus), self.training)
-        if len(plan.nodes) > 1 and self.command == "train" and self.config.backend == "torch":
+        config, gpus = self.config, placement.gpus()
+        wanted = placement.servers(config, self.training)
+        if self.command == "doctor" and config.backend == "verl":
+            # It starts no trainer, so the servers' GPUs are enough. It only looks at them.
+            plan = replace(placement.place(wanted, self.nodes, list(gpus), False), gpus=list(gpus))
+            trainers = config.verl.nodes * config.verl.gpus_per_node
+        else:
+            plan = placement.place(wanted, self.nodes, list(gpus), self.training)
+            trainers = len(plan.nodes) * len(plan.gpus)
+        if len(plan.nodes) > 1 and self.command == "train" and config.backend == "torch":
             raise InputError(
                 f"backend=torch trains on one node, so {len(plan.nodes) - 1} of this job's would stand idle"
             )
         if card := min(gpus.values(), default=0):
-            memory.check(memory.needs(self.config, len(plan.nodes) * len(plan.gpus), self.training), card)
+            memory.check(memory.needs(config, trainers, self.training), card)
         return plan
 
     def _start(self, name: str, node: str, gpus: Sequence[str], command: list[str]) -> None:
@@ -98,21 +105,22 @@ class _Launch:
 
     def _start_ray(self, port: int) -> None:
         head, *workers = self.plan.nodes
-        address = self.processes.env["RAY_ADDRESS"] = f"{head}:{port}"
+        address = f"{head}:{port}"
+        # Whoever reaches a Ray can run code on it, and a recent Ray does not start without a token.
+        token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+        self.processes.env |= {"RAY_ADDRESS": address, **token}
         start = ["ray", "start", "--block", "--disable-usage-stats", f"--num-gpus={len(self.plan.gpus)}"]
-        self._start(
-            "ray-head",
-            head,
-            self.plan.gpus,
-            [*start, "--head", f"--port={port}", "--include-dashboard=false"],
-        )
-        self.processes.wait_until(
-            lambda: _ray_gpus(address) >= len(self.plan.gpus), "Ray's head", self.deadline
-        )
+        as_head = ["--head", f"--port={port}", "--include-dashboard=false"]
+        self._start("ray-head", head, self.plan.gpus, [*start, *as_head])
+        self._wait_for_ray(1, "Ray's head")
         for node in workers:
             self._start(f"ray-{node}", node, self.plan.gpus, [*start, f"--address={address}"])
-        everyone = len(self.plan.nodes) * len(self.plan.gpus)
-        self.processes.wait_until(lambda: _ray_gpus(address) >= everyone, "a Ray worker", self.deadline)
+        if workers:
+            self._wait_for_ray(len(self.plan.nodes), "a Ray worker")
+
+    def _wait_for_ray(self, nodes: int, what: str) -> None:
+        gpus = nodes * len(self.plan.gpus)
+        self.processes.wait_until(lambda: _ray_gpus(self.processes.env) >= gpus, what, self.deadline)
 
     def _skillos(self) -> list[str]:
         python = [*_with_gpus(self.plan.gpus), sys.executable]
@@ -126,7 +134,7 @@ class _Launch:
         for role in dict.fromkeys(replica.role for replica, _ in served):
             urls = [f"http://{replica.node}:{port}/v1" for replica, port in served if replica.role == role]
             overrides += [f"{role}.base_url={json.dumps(urls)}", f"{role}.api_key_env={KEY}"]
-        if self.training and self.config.backend == "verl" and self.plan.gpus:
+        if self.command == "train" and self.config.backend == "verl" and self.plan.gpus:
             overrides += [f"verl.nodes={len(self.plan.nodes)}", f"verl.gpus_per_node={len(self.plan.gpus)}"]
         return overrides
 
@@ -151,11 +159,10 @@ def _healthy(node: str, port: int) -> bool:
         return False
 
 
-def _ray_gpus(address: str) -> float:
+def _ray_gpus(env: Mapping[str, str]) -> float:
+    command = ["ray", "status", f"--address={env['RAY_ADDRESS']}"]
     try:
-        status = subprocess.run(
-            ["ray", "status", f"--address={address}"], capture_output=True, text=True, check=False, timeout=60
-        )
+        status = subprocess.run(command, env=env, capture_output=True, text=True, check=False, timeout=60)
     except subprocess.TimeoutExpired:
         return 0
     total = re.search(r"/([\d.]+) GPU\b", status.stdout)

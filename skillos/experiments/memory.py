@@ -1,4 +1,4 @@
-"""The least GPU memory that a run needs, from each model's config.json. No weights are read."""
+"""The GPU memory and the disk that a run needs, from each model's config.json. No weights are read."""
 
 import json
 from dataclasses import dataclass
@@ -26,6 +26,8 @@ class Shape:
     keys: int
     """The width of a layer's keys, and of its values."""
     positions: int | None
+    adapter: int
+    """The parameters of a LoRA adapter of rank 1 on every linear layer."""
 
     @classmethod
     def of(cls, model: str | None) -> "Shape | None":
@@ -42,7 +44,8 @@ class Shape:
         except (ValueError, KeyError, TypeError):
             return None
         parameters = embeddings + layers * hidden * (2 * heads * head + 2 * keys + 3 * intermediate)
-        return cls(parameters, layers, hidden, intermediate, keys, c.get("max_position_embeddings"))
+        adapter = layers * (7 * hidden + 2 * heads * head + 2 * keys + 3 * intermediate)
+        return cls(parameters, layers, hidden, intermediate, keys, c.get("max_position_embeddings"), adapter)
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,17 @@ def check(needs: list[Need], card: float) -> None:
                 f"{need.who} needs at least {need.gib:.1f} GiB per GPU and has {need.share * card:.1f};"
                 f" {need.remedy}"
             )
+
+
+def checkpoints(config: Config) -> float | None:
+    """GiB at the worst moment, when the next checkpoint is written and the last is still there."""
+    train = config.train
+    if not (shape := Shape.of(config.role("curator").model)):
+        return None
+    validated = -(-train.steps // train.validate_every) if train.validate_every else 0
+    kept = 1 + (validated if train.keep == "validated" else min(validated, 1))
+    trained = shape.adapter * train.lora.rank if train.lora else shape.parameters
+    return 4 * trained * (kept + 2 * 3) / GIB  # the last and the next have Adam's two moments too
 
 
 def _trainer(config: Config, shape: Shape, gpus: int) -> float:

@@ -5,12 +5,14 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from skillos.config import Config
 from skillos.config.launch import Server
 from skillos.errors import InputError
 from skillos.train import checks
+from skillos.train.curators import find_checkpoint
 
 CURATED = {"skillos", "shuffled"}
 SHARED_MEMORY = 0.45
@@ -65,6 +67,8 @@ def servers(config: Config, training: bool) -> dict[str, Server]:
         if server.replicas and not settings.model:
             raise InputError(f"launch.servers.{role} needs {role}.model")
         if server.replicas and users(config, role, training) and _is_local(settings.base_url):
+            if find_checkpoint(Path(settings.model)):
+                raise InputError(f"vLLM cannot serve {settings.model}; give it what `skillos export` writes")
             wanted[str(role)] = server
     return wanted
 

@@ -41,8 +41,7 @@ class Point:
         folder = self.folder
         if not folder.summary.exists():
             return False
-        # A launch decides for itself how many GPUs verl gets.
-        folder.check_same(self.config.model_copy(update={"verl": folder.config.verl}), "train")
+        folder.check_same(self.config, "train")
         return max((row["step"] for row in folder.metrics), default=0) >= self.config.train.steps
 
 
@@ -101,22 +100,21 @@ class Sweep:
         name = folder_name(self.path.name, [str(self.path.resolve())])
         if jobs := slurm.ask("squeue", "--me", "--noheader", f"--name={name}", "--format=%F").split():
             return f"job {jobs[0]} is still working on this sweep, so nothing was submitted"
-        self.rank()
         logs = str(self.path.resolve()).replace("%", "%%") + "/slurm-%A_%a.log"
         ours = [f"--job-name={name}", f"--array={','.join(left)}", f"--output={logs}"]
         return slurm.ask("sbatch", *ours, *options, str(shipped("slurm") / "sweep.sbatch"), *args)
 
     def rank(self, changed: Point | None = None, status: str = "") -> list[dict[str, Any]]:
-        """Bring `sweep.json` up to date. Points of an earlier grid in this folder keep their place."""
+        """Bring one point or all up to date in `sweep.json`. Those of an earlier grid keep their place."""
         with self._rows() as rows:
-            for point in self.points:
+            for point in [changed] if changed else self.points:
                 name = point.folder.path.name
                 row = {"dir": name, "overrides": point.overrides, "status": "pending", "val_success": None}
                 row = rows.setdefault(name, row)
-                if point is changed:
-                    row["status"] = status
-                elif row["status"] in ("done", "pending"):
-                    row["status"] = "done" if point.finished else "pending"
+                if status or point.finished:
+                    row["status"] = status or "done"
+                elif row["status"] == "done":  # its folder is gone, or it is to have more steps
+                    row["status"] = "pending"
                 scores = [line.get("val/success") for line in point.folder.metrics]
                 row["val_success"] = max((score for score in scores if score is not None), default=None)
         return _best_first(rows)

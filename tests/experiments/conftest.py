@@ -33,12 +33,9 @@ class Machine:
         self.bin, self.monkeypatch, self.log = folder / "bin", monkeypatch, Log(folder / "calls.jsonl")
         self.python = sys.executable
         self.bin.mkdir()
-        for name in [
-            name
-            for name in os.environ
-            if name.startswith(("SLURM_JOB", "SLURM_ARRAY", "SLURMD", "CUDA_VISIBLE", "VLLM_", "RAY_"))
-        ]:
-            monkeypatch.delenv(name)
+        for name in list(os.environ):
+            if name.startswith(("SLURM_JOB", "SLURM_ARRAY", "SLURMD", "CUDA_VISIBLE", "VLLM_", "RAY_")):
+                monkeypatch.delenv(name)
         monkeypatch.chdir(folder)
         path = [self.bin, Path(sys.executable).parent, os.environ["PATH"]]
         self.set(PATH=os.pathsep.join(map(str, path)), STAND_IN_CALLS=self.log.path)

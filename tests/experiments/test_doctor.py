@@ -1,8 +1,10 @@
 import json
 import re
+import shutil
 import socket
 from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -90,6 +92,23 @@ def test_memory_is_judged_without_loading_a_model(machine, capsys, args, gpus, e
             ]
         )
     assert re.match(expected, lines(capsys)["memory"])
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [("train.lora=null", "warn.*up to 244.1 GiB.*100.0 free"), ("train.lora.rank=16", "ok .*up to 1.3 GiB")],
+)
+def test_a_disk_too_small_for_the_checkpoints_is_pointed_out(machine, monkeypatch, capsys, change, expected):
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=100 * memory.GIB))
+    main(["doctor", "--quick", "executor=Qwen/Qwen3-8B", "train.validate_every=1", change])
+    assert re.match(expected, lines(capsys)["disk"])
+
+
+def test_tasks_that_no_group_can_hold_are_pointed_out(machine, capsys):
+    rows = [f"question {n},{n},{'common' if n % 20 else f'rare {n}'}" for n in range(200)]
+    Path("tasks.csv").write_text("\n".join(["question,answer,subject", *rows]))
+    main(["doctor", "--quick", "recipe=smoke", "env=table", "env.path=tasks.csv", "train.warm_start.steps=0"])
+    assert re.match(r"warn.*; \d+ are in families too small", lines(capsys)["data"])
 
 
 def test_parameter_counts_are_the_published_ones(machine):

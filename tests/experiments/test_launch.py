@@ -2,19 +2,24 @@ import json
 import signal
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
 from skillos.cli import main
 from skillos.cli.compose import compose
+from skillos.errors import InputError
 from skillos.runs import RunFolder
+from skillos.train import verl_backend
+from skillos.train.checkpoints import Checkpoints
 from tests.experiments.waiting import assert_nothing_is_left, eventually
 
 NO_DATA = ["env=routing", "grouping.size=3"]
 
 
 @pytest.fixture
-def node(cluster):
+def node(cluster, monkeypatch):
+    monkeypatch.setattr(verl_backend, "check", lambda config: None)  # vLLM is not installed
     cluster.set(STAND_IN_GPUS=8)
     cluster.without_training()
     return cluster
@@ -98,7 +103,8 @@ def test_verl_gets_whole_nodes_under_ray_and_the_servers_the_last(node):
     assert cards([head, worker]) == [(name, gpu) for name in ("127.0.0.1", "127.0.0.2") for gpu in range(8)]
     assert ("--head" in head["args"], head["node"]) == (True, "127.0.0.2")
     assert f"--address={trainer['RAY_ADDRESS']}" in worker["args"]
-    assert worker["VLLM_API_KEY"] == trainer["VLLM_API_KEY"]
+    [token] = {call["RAY_AUTH_TOKEN"] for call in [*node.calls("ray"), trainer]}
+    assert len(token) >= 32
     assert (config.verl.nodes, config.verl.gpus_per_node) == (2, 8)
     assert_nothing_is_left(node)
 
@@ -115,6 +121,13 @@ def test_a_server_that_is_not_needed_leaves_its_gpus_to_the_trainer(node, change
     assert launch("one_node", change) == 0
     assert {call["args"][1] for call in node.calls("vllm")} == {"Qwen/Qwen3-8B"}
     assert "--nproc-per-node=4" in trained(node)[0]["args"]
+
+
+def test_the_doctor_of_the_papers_recipe_needs_only_the_servers_node(node):
+    assert launch("alfworld", command="doctor") == 0
+    doctor, config = trained(node)
+    assert cards(node.calls("vllm")) == cards([doctor]) == [("127.0.0.1", gpu) for gpu in range(8)]
+    assert (config.verl.nodes, config.verl.gpus_per_node) == (1, 8)
 
 
 def test_an_evaluation_may_give_every_gpu_to_servers(node):
@@ -141,6 +154,21 @@ def test_a_mistake_is_found_before_any_server_starts(node, capsys, args, variabl
     assert launch(*args) == 2
     assert message in capsys.readouterr().err
     assert not node.calls("vllm")
+
+
+def test_what_verl_refuses_is_found_before_any_server_starts(node, monkeypatch, capsys):
+    monkeypatch.setattr(verl_backend, "check", Mock(side_effect=InputError("verl refuses")))
+    assert launch("alfworld", "launch.servers.executor.replicas=1") == 2
+    assert "verl refuses" in capsys.readouterr().err
+    assert not node.calls("vllm")
+
+
+def test_a_checkpoint_must_be_exported_before_vllm_can_serve_it(node, capsys):
+    with Checkpoints(RunFolder("run")).writing(0, None):
+        pass
+    curator = ["curator=run/checkpoints/step-0", "launch.servers.curator.replicas=1"]
+    assert launch("alfworld", *curator, command="eval") == 2
+    assert "skillos export" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

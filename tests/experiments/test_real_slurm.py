@@ -1,6 +1,6 @@
-"""The shipped jobs under Debian's slurm-wlm, on a private cluster whose GPUs are empty files.
+"""The shipped jobs under Debian's slurm-wlm, on a private cluster whose GPUs are links to /dev/null.
 
-As root:  SKILLOS_TEST_SLURM=1 unshare --net --pid --fork --mount-proc pytest tests/experiments/test_real_slurm.py
+As root:  SKILLOS_TEST_SLURM=1 unshare --net --pid --fork --mount-proc pytest -k real_slurm tests/experiments
 """
 
 import json
@@ -13,6 +13,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
 
 from skillos.experiments.slurm import ask
@@ -20,6 +21,7 @@ from skillos.files import shipped
 from skillos.runs import RunFolder
 from tests.experiments.waiting import assert_nothing_is_left, eventually
 from tests.helpers import skillos
+from tests.train.verl.launcher import ON_A_CPU, QUIET, STAND_IN
 
 pytestmark = [
     pytest.mark.slow,
@@ -27,6 +29,12 @@ pytestmark = [
 ]
 
 NODES = ("127.0.0.1", "127.0.0.2")
+SMALL_RAY = {
+    "RAY_OVERRIDE_RESOURCES": '{"CPU": 8}',
+    "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": 100_000_000,
+    "RAY_prestart_worker_first_driver": 0,
+    "RAY_enable_worker_prestart": 0,
+}
 CONFIG = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
@@ -67,7 +75,7 @@ def daemons():
         Path(folder, "slurm.conf").write_text(CONFIG.format(folder=folder, host=host))
         Path(folder, "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-7]\n")
         for number in range(8):
-            Path(folder, f"gpu{number}").touch()
+            Path(folder, f"gpu{number}").symlink_to(os.devnull)
         ask("mungekey", "--create", f"--keyfile={folder}/munge.key")
         files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed", "log")]
         start("munged", "--foreground", "--force", f"--socket={folder}/munge.socket", *files)
@@ -152,18 +160,24 @@ def test_an_evaluation_job(machine):
     assert RunFolder("run").summary.exists()
 
 
-def test_the_verl_job_starts_servers_on_the_second_node_and_stops_them(machine):
-    """vLLM, Ray and the trainer are stand-ins here; sbatch and srun are real."""
-    machine.install("trainer")
-    launcher = f"import sys; from skillos.cli import main; sys.executable = '{machine.bin}/trainer'; main(sys.argv[3:])"
-    (machine.bin / "python").write_text(f'#!/bin/sh\nexec {sys.executable} -c "{launcher}" "$@"\n')
+def test_the_papers_job_trains_with_ray_on_one_node_and_a_server_on_the_other(machine):
+    """Only vLLM is a stand-in, as the executor's server and as verl's engine."""
+    (machine.bin / "ray").unlink()
+    # The job takes whole nodes, and eight ranks would be too many here.
+    (machine.bin / "python").write_text(f'#!/bin/sh\nCUDA_VISIBLE_DEVICES=0 exec {sys.executable} "$@"\n')
     (machine.bin / "python").chmod(0o755)
-    finish(submit("verl", "env=routing"))
-    servers, [trainer] = machine.calls("vllm"), machine.calls("trainer")
-    assert {server["node"] for server in servers} == {NODES[1]}
-    assert sorted(",".join(server["CUDA_VISIBLE_DEVICES"] for server in servers).split(",")) == list(
-        "01234567"
-    )
-    assert (trainer["node"], trainer["CUDA_VISIBLE_DEVICES"]) == (NODES[0], "0,1,2,3,4,5,6,7")
-    assert {"verl.nodes=1", "verl.gpus_per_node=8"} <= set(trainer["args"])
+    args = ["run.dir=run", "env=routing", "judge.truth=true", "rewards.content=0", "grouping.size=2"]
+    args += ["curator=tiny", "curator.dtype=float32", "curator.max_tokens=4", "curator.prompt=curator_brief"]
+    args += ["train.steps=2", "train.groups=1", "train.rollouts=2", "train.validate_every=0"]
+    args += ["eval.seeds=1", "eval.tasks=2", "launch.servers.executor.replicas=1"]
+    with tempfile.TemporaryDirectory(prefix="ray") as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        machine.set(**QUIET, **ON_A_CPU, **SMALL_RAY, HOME=home, RAY_TMPDIR=home)
+        finish(submit("verl", *args, f"verl.overrides={json.dumps(STAND_IN)}"))
+        eventually(lambda: not any("raylet" in each.info["name"] for each in psutil.process_iter(["name"])))
+    run = RunFolder("run")
+    assert steps(run) == [1, 2]
+    assert {result["missing"] for result in json.loads(run.summary.read_text())["results"]} == {0}
+    assert [server["node"] for server in machine.calls("vllm")] == [NODES[1]]
+    assert list(run.path.glob("ray-head-*.log"))
     assert_nothing_is_left(machine)

@@ -101,10 +101,25 @@ def test_a_stored_sweep_whose_runs_are_gone_is_run_again(trainings):
     assert points() == [("0.05", "done", 0.9), ("0", "pending", None), ("0.2", "pending", None)]
 
 
+def test_a_point_that_finished_as_its_sweep_was_killed_is_ranked(trainings):
+    main(["sweep", *GRID])
+    file = Path("out/sweep.json")
+    file.write_text(file.read_text().replace('"done"', '"running"', 1))
+    main(["sweep", *GRID])
+    assert points()[0] == ("0.05", "done", 0.9)
+    assert len(trainings.configs) == 3
+
+
 def test_other_fixed_settings_do_not_pass_for_finished_points(trainings, capsys):
     main(["sweep", *GRID])
     assert status(*GRID, "seed=1") == 2
     assert "seed is 0 there and 1 here" in capsys.readouterr().err
+
+
+def test_a_recipe_that_never_validates_does_so_at_its_last_step(trainings):
+    Path("mine.yaml").write_text("defaults: [smoke, _self_]\ntrain: {validate_every: 0}")
+    main(["sweep", "recipe=mine.yaml", "rewards.compression=0,0.2"])
+    assert [config.train.validate_every > config.train.steps for config in trainings.configs] == [True, True]
 
 
 def test_a_signal_ends_the_whole_sweep(trainings):
