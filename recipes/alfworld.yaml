@@ -1,5 +1,5 @@
 # The paper's ALFWorld experiment, on two nodes of eight 80 GB GPUs: one serves, the other trains.
-# docs/reproduce.md lists the points that the paper leaves open.
+# docs/paper.md lists the points that the paper leaves open.
 backend: verl
 env:
   name: alfworld
