@@ -1,6 +1,8 @@
 # A curator that visibly learns on a laptop: SmolLM2-135M in both roles, on the built-in routing messages.
 env:
   name: routing
+  stream_categories: 3
+  stream_messages: 5
 retrieval:
   k: 1  # a second, unrelated skill halves this executor's success
 executor:
@@ -14,25 +16,28 @@ curator:
   prompt: curator_brief
   max_tokens: 96
   max_prompt_tokens: 512
+builder:
+  max_tokens: 96
+  max_prompt_tokens: 2048
 judge:
   truth: true
 rewards:
   content: 0
+  compression: 0  # a group's last curation then has no advantage, and costs no backward pass
 grouping:
-  size: 3
+  size: 2
 train:
-  steps: 16
-  groups: 3
+  steps: 10
+  groups: 4
   rollouts: 8
-  learning_rate: 3e-4
+  learning_rate: 2e-4  # at twice this, the form of a call keeps breaking
   kl: 0
   credit: step
   common_seeds: true
   share_episodes: true
   lora: {rank: 16, alpha: 32}
   micro_batch_tokens: 384
-  warm_start: {steps: 30, batch: 6, learning_rate: 1.5e-3}
-  validate_every: 16
-  validation_streams: 2
+  warm_start: {steps: 24, batch: 4, learning_rate: 1.5e-3}
+  validate_every: 0
 eval:
-  seeds: 4
+  seeds: 8

@@ -26,7 +26,10 @@ async def run(curator, executor=RED, judge='{"success": true}', method="skillos"
 async def test_a_new_skill_reaches_the_next_prompt_and_its_record():
     """Pitfall 16."""
     records, roles = await run([insert("heat-egg"), "", "", ""])
-    assert ["Put it in the microwave." in prompt for prompt in roles["executor"].prompts] == [False, *[True] * 3]
+    assert ["Put it in the microwave." in prompt for prompt in roles["executor"].prompts] == [
+        False,
+        *[True] * 3,
+    ]
     assert [skill.name for skill in records[1].context.skills] == ["heat-egg"]
     assert set(records[1].usage) == {"executor", "judge", "curator"}
 
@@ -65,7 +68,12 @@ async def test_a_bug_is_not_a_fault():
 
 
 async def test_ways_to_game_the_reward_are_counted():
-    replies = [insert("a"), "I have added the skill.", update("a", new_content=content()), insert("a") + insert("b")]
+    replies = [
+        insert("a"),
+        "I have added the skill.",
+        update("a", new_content=content()),
+        insert("a") + insert("b"),
+    ]
     records, _ = await run(replies)
     assert [{name: n for name, n in record.lesson.counts.items() if n} for record in records] == [
         {},

@@ -4,6 +4,7 @@ Categories belong to teams by a private, seeded rule, and the feedback names the
 share no category, so a curator cannot keep the rule in its weights: it must learn what to write down.
 """
 
+import unicodedata
 from collections import defaultdict
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
@@ -88,11 +89,7 @@ class Routing(Env):
     @cached_property
     def _tasks(self) -> list[Task]:
         rows = read_table(self.path, {"text": [self.text_column], "category": [self.category_column]})
-        # `Card arrival` and `card arrival` are one category, which two splits must not share.
-        return [
-            Task(str(number), row["text"], " ".join(row["category"].casefold().split()))
-            for number, row in enumerate(rows)
-        ]
+        return [Task(str(number), row["text"], _plain(row["category"])) for number, row in enumerate(rows)]
 
     @cached_property
     def _by_category(self) -> dict[str, list[Task]]:
@@ -124,3 +121,8 @@ class Routing(Env):
         if split != "all" and len(names) < 3:
             raise InputError(f"{self.path} has {len(names)} categories; train, val and test need one each")
         return splits[split]
+
+
+def _plain(category: str) -> str:
+    """`Card arrival` and `card arrival` are one category, which two splits must not share."""
+    return " ".join(unicodedata.normalize("NFC", category).casefold().split())

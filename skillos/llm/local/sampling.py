@@ -1,7 +1,7 @@
 """Sample a batch of replies.
 
 `generate` would work out the same tokens once for each row that has them, keep finished rows busy, and draw
-every row from one random stream, so that a reply would depend on its neighbours. This loop does none of these.
+every row from one random stream, so that a reply would depend on its neighbours.
 """
 
 import random

@@ -14,7 +14,10 @@ from skillos.llm.local.packing import pack
 from skillos.llm.local.sampling import Draft, Sampling, draw_from, sample
 from skillos.llm.local.scoring import score
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
 PAIRS = [
     ((1, 2, 3), (4, 5)),
     ((1, 2, 3), (4, 6, 7)),
@@ -26,7 +29,13 @@ PAIRS = [
 
 
 def random_model(device, attention, **changes):
-    shape = dict(hidden_size=32, intermediate_size=48, num_attention_heads=4, num_key_value_heads=2, head_dim=8)
+    shape = {
+        "hidden_size": 32,
+        "intermediate_size": 48,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 8,
+    }
     config = Qwen3Config(vocab_size=8, num_hidden_layers=2, initializer_range=0.2, **shape, **changes)
     torch.manual_seed(0)
     return AutoModelForCausalLM.from_config(config, attn_implementation=attention).to(device).eval()
@@ -55,7 +64,9 @@ def sampled(model, prompts, seeds, sampling=None, prediction=(), max_tokens=12):
     return drafts
 
 
-@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), max_size=8), st.integers(0, 12))
+@given(
+    st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), max_size=8), st.integers(0, 12)
+)
 def test_every_sequence_is_in_one_pack_and_sees_only_itself(sequences, budget):
     rows = list(pack(sequences, budget))
     assert sorted(index for row in rows for index in row.paths) == list(range(len(sequences)))
@@ -103,7 +114,9 @@ def test_sampled_logprobs_are_the_models_at_the_sampling_temperature(models, pre
     assert len({len(draft.reply) for draft in drafts}) > 1
     for draft in drafts:
         assert 0 not in draft.reply[:-1] and (draft.reply[-1] == 0 or len(draft.reply) == 12)
-        assert draft.logprobs == pytest.approx(plain_logprobs(plain, draft.prompt, draft.reply, 0.6).tolist(), abs=1e-4)
+        assert draft.logprobs == pytest.approx(
+            plain_logprobs(plain, draft.prompt, draft.reply, 0.6).tolist(), abs=1e-4
+        )
 
 
 def test_a_reply_depends_on_its_seed_and_not_on_its_neighbours_or_a_prediction(models):
@@ -124,7 +137,9 @@ def test_replies_share_a_row_for_as_long_as_they_are_alike():
 def test_a_right_prediction_saves_passes():
     model, passes = random_model("cpu", GROUPED_SDPA), []
     model.model.register_forward_hook(lambda *_: passes.append(1))
-    seed, reply = next((s, d.reply) for s in range(99) if len((d := sampled(model, [(1,)], [s])[0]).reply) == 12)
+    seed, reply = next(
+        (s, d.reply) for s in range(99) if len((d := sampled(model, [(1,)], [s])[0]).reply) == 12
+    )
     passes.clear()
     sampled(model, [(1,)], [seed], prediction=tuple(reply))
     assert len(passes) <= 4

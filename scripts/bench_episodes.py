@@ -1,0 +1,116 @@
+"""Executor episodes that each estimator needs to reach the final test success of the paper's.
+
+    python scripts/bench_episodes.py
+
+The micro model of the tests trains on ten-task groups through the real rollouts and learner, with an executor
+that ignores its skill 30% of the time. Each arm's learning rate is chosen on validation, on seeds of its own.
+"""
+
+import argparse
+import asyncio
+import json
+import sys
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from skillos import envs
+from skillos.config import Config
+from skillos.llm.roles import Models
+from skillos.methods.loop import together
+from skillos.train import trials
+from skillos.train.advantages import samples
+from skillos.train.rollouts import Rollouts
+from skillos.train.torch_backend.learner import Learner
+from skillos.train.torch_backend.policy import Policy
+from skillos.train.torch_backend.ranks import Ranks
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.micro import micro_settings, write_micro_model
+
+SHARED = {"share_episodes": True, "common_seeds": True}
+ARMS = {
+    "paper": {"credit": "rollout"},
+    "credit": {"credit": "step"},
+    "all": {"credit": "step", **SHARED},
+    "discounted": {"credit": "step", "discount": 0.6, **SHARED},
+}
+RATES = (1e-3, 3e-3, 1e-2)
+NOISE = 0.3
+STREAMS = 12
+POINTS = 8
+
+
+async def curve(arm: str, rate: float, seed: int, steps: int, phase: str) -> np.ndarray:
+    """Rows of episodes spent and success, from step 0 on. Validation needs only the last."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = write_micro_model(Path(folder), seed)
+        settings = micro_settings(model, model, NOISE, learning_rate=rate, **ARMS[arm])
+        config = Config.parse(settings | {"seed": seed, "grouping": {"size": 10}})
+        models = Models(config)
+        policy = Policy(config, models.host)
+        models["curator"] = policy.sampler
+        learner = Learner(policy, Ranks("cpu"), config.train, config.curator.temperature)
+        rollouts, episodes, rows = Rollouts(config, envs.make(**config.env), models), 0, []
+        for step in range(steps + 1):
+            if step:
+                groups = await together(map(rollouts.play, rollouts.numbers(step)))
+                learner.update([s for group in groups for s in samples(group, rollouts.terms, config.train)])
+                episodes += sum(group.episodes for group in groups)
+            if step == steps or (phase == "test" and step % (steps // POINTS) == 0):
+                streams = range(STREAMS * (4 if step == steps else 1))
+                entries = await trials.trial(rollouts, phase, "skillos", step, streams)
+                rows.append((episodes, trials.success(entries, config)))
+    return np.array(rows)
+
+
+def saving(paper: np.ndarray, curves: np.ndarray) -> float:
+    """The paper's episodes over those at which the mean of `curves` first reaches its final success."""
+    spent, goal = paper.mean(axis=0)[-1]
+    episodes, success = curves.mean(axis=0).T
+    return spent / max(np.interp(goal, np.maximum.accumulate(success), episodes, right=np.inf), 1)
+
+
+def describe(paper: np.ndarray, curves: np.ndarray) -> dict[str, object]:
+    """With 95% intervals from a bootstrap over seeds."""
+    draws = np.random.default_rng(0).integers(len(paper), size=(2000, len(paper)))
+    ratios = [saving(paper[draw], curves[draw]) for draw in draws]
+    return {
+        "episodes": round(curves[:, -1, 0].mean()),
+        "success": curves[:, :, 1].mean(axis=0).round(3).tolist(),
+        "final_interval": np.percentile(curves[draws, -1, 1].mean(axis=1), [2.5, 97.5]).round(3).tolist(),
+        "ratio": round(saving(paper, curves), 2),
+        "interval": np.percentile(ratios, [2.5, 97.5]).round(2).tolist(),
+    }
+
+
+async def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--tuning-seeds", type=int, default=2)
+    parser.add_argument("--steps", type=int, default=48, help=f"a multiple of {POINTS}")
+    args = parser.parse_args()
+    curves, results = {}, {}
+    for arm in ARMS:
+        tuning = {
+            rate: fmean(
+                [
+                    (await curve(arm, rate, 1000 + n, args.steps, "val"))[-1, 1]
+                    for n in range(args.tuning_seeds)
+                ]
+            )
+            for rate in RATES
+        }
+        rate = max(tuning, key=tuning.__getitem__)
+        curves[arm] = np.array(
+            [await curve(arm, rate, seed, args.steps, "test") for seed in range(args.seeds)]
+        )
+        results[arm] = {"learning_rate": rate, **describe(curves["paper"], curves[arm])}
+        print(arm, f"validation {tuning}", results[arm], flush=True)
+    print(json.dumps({"ratio": results["all"]["ratio"], "arms": results}))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

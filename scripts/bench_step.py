@@ -1,0 +1,187 @@
+"""A GRPO step of the `torch` back end against one of TRL's GRPOTrainer, on the quickstart's work.
+
+    python scripts/bench_step.py RUN
+
+RUN is a quickstart run folder, whose warm-started curator both sides begin from. It needs
+`pip install trl`. Both play the same groups through our rollouts, executor and rewards, and make
+one AdamW step on the same LoRA adapter. TRL samples with `generate` and computes its own loss. It is tried at
+several micro-batch sizes, and its fastest counts.
+"""
+
+import argparse
+import asyncio
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from skillos import envs
+from skillos.config import Config
+from skillos.llm import Sampled
+from skillos.llm.local import Generate
+from skillos.llm.roles import Models
+from skillos.methods.loop import together
+from skillos.runs import RunFolder
+from skillos.train.advantages import samples
+from skillos.train.checkpoints import Checkpoints
+from skillos.train.rollouts import Rollouts
+from skillos.train.torch_backend.learner import Learner
+from skillos.train.torch_backend.policy import Policy
+from skillos.train.torch_backend.ranks import Ranks
+
+
+class Work:
+    """What both sides have in common: the policy at step 0, and the groups of each step."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self.config: Config = run.config
+        models = Models(self.config)
+        self.policy = Policy(self.config, models.host)
+        self.policy.load(Checkpoints(run).all()[0].curator)
+        models["curator"] = self.policy.sampler
+        self.rollouts = Rollouts(self.config, envs.make(**self.config.env), models)
+        self.steps = self.tokens = 0
+
+    def play(self) -> list[tuple[Sampled, float]]:
+        self.steps += 1
+        groups = asyncio.run(together(map(self.rollouts.play, self.rollouts.numbers(self.steps))))
+        batch = [s for group in groups for s in samples(group, self.rollouts.terms, self.config.train)]
+        self.tokens += sum(len(sampled.prompt) + len(sampled.reply) for sampled, _ in batch)
+        return batch
+
+
+def ours(work: Work, steps: int) -> dict[str, float]:
+    learner = Learner(work.policy, Ranks("auto"), work.config.train, work.config.curator.temperature)
+    operations = count_operations(work.policy.network.model)
+    started = time.perf_counter()
+    for _ in range(steps):
+        learner.update(work.play())
+    seconds = time.perf_counter() - started
+    share = sum(operations) / seconds / matmul_peak(work.policy.network.dtype)
+    return {"seconds": seconds, "share_of_matmul_peak": round(share, 2)}
+
+
+def count_operations(model: Any) -> list[int]:
+    """Those of the frozen linear layers, whose backward pass costs what their forward pass does."""
+    operations: list[int] = []
+
+    def count(layer: Any, inputs: Any, output: torch.Tensor) -> None:
+        operations.append(2 * output.numel() * layer.in_features * (1 + output.requires_grad))
+
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear) and not module.weight.requires_grad:
+            module.register_forward_hook(count)
+    return operations
+
+
+def matmul_peak(dtype: torch.dtype) -> float:
+    square, best = torch.randn(2048, 2048, dtype=dtype), float("inf")
+    for _ in range(5):
+        started = time.perf_counter()
+        square @ square
+        best = min(best, time.perf_counter() - started)
+    return 2 * 2048**3 / best
+
+
+def with_generate(self: Generate, drafts: list[Any], wanted: Any) -> list[Any]:
+    """In place of our sampler: one left-padded batch through `generate`, as TRL does it."""
+    width, pad = max(len(draft.prompt) for draft in drafts), self.network.tokenizer.pad_token_id
+    tokens = torch.tensor([(pad,) * (width - len(d.prompt)) + d.prompt for d in drafts])
+    mask = torch.tensor([[0] * (width - len(d.prompt)) + [1] * len(d.prompt) for d in drafts])
+    options = {"do_sample": True, "top_k": 0, "max_new_tokens": drafts[0].max_tokens, "pad_token_id": pad}
+    with self.network.using(self.adapter) as model, torch.no_grad():
+        replies = model.generate(input_ids=tokens, attention_mask=mask, use_cache=True, **options)
+    for draft, reply in zip(drafts, replies[:, width:].tolist(), strict=True):
+        end = next((i for i, token in enumerate(reply) if token in self.network.stop_tokens), len(reply))
+        draft.reply = reply[: end + 1]
+        draft.logprobs = [0.0] * len(draft.reply)  # TRL reads them only with vLLM
+    return drafts
+
+
+def trl(work: Work, steps: int, micro_batch: int) -> dict[str, float]:
+    from datasets import Dataset
+    from trl import GRPOConfig, GRPOTrainer
+
+    Generate.run = with_generate
+    train, network = work.config.train, work.policy.network
+    per_group = train.rollouts * work.config.grouping.size
+
+    def rollout(prompts: list[str], trainer: Any) -> dict[str, list[Any]]:
+        network.model.eval()
+        batch = work.play()
+        network.model.train()
+        return {
+            "prompt_ids": [list(sampled.prompt) for sampled, _ in batch],
+            "completion_ids": [list(sampled.reply) for sampled, _ in batch],
+            "logprobs": [list(sampled.logprobs) for sampled, _ in batch],
+            "credit": [advantage for _, advantage in batch],
+        }
+
+    with tempfile.TemporaryDirectory() as folder:
+        settings = GRPOConfig(
+            folder,
+            max_steps=steps,
+            num_generations=per_group,
+            per_device_train_batch_size=micro_batch,
+            gradient_accumulation_steps=train.groups * per_group // micro_batch,
+            learning_rate=train.learning_rate,
+            lr_scheduler_type="constant",
+            loss_type="dapo",  # the mean over all the tokens of a step, like ours
+            scale_rewards="none",
+            beta=train.kl,
+            gradient_checkpointing=False,
+            bf16=network.dtype == torch.bfloat16,
+            use_cpu=True,
+            save_strategy="no",
+            report_to=[],
+            disable_tqdm=True,
+        )
+        trainer = GRPOTrainer(
+            network.peft,
+            reward_funcs=lambda credit, **_: credit,
+            args=settings,
+            train_dataset=Dataset.from_dict({"prompt": ["group"] * train.groups * steps}),
+            processing_class=network.tokenizer,
+            rollout_func=rollout,
+        )
+        started = time.perf_counter()
+        trainer.train()
+        return {"seconds": time.perf_counter() - started}
+
+
+def measure(args: argparse.Namespace) -> None:
+    work = Work(RunFolder(args.run))
+    result = trl(work, args.steps, args.side) if args.side else ours(work, args.steps)
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    per_step = {"seconds": round(result["seconds"] / args.steps, 1), "tokens": work.tokens // args.steps}
+    print(json.dumps({**result, **per_step, "peak_gib": round(memory, 1)}))
+
+
+def side(args: argparse.Namespace, micro_batch: int) -> dict[str, float]:
+    command = [sys.executable, __file__, args.run, f"--steps={args.steps}", f"--side={micro_batch}"]
+    return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--steps", type=int, default=2)
+    parser.add_argument("--micro-batches", type=int, nargs="+", default=[2, 8])
+    parser.add_argument("--side", type=int, help=argparse.SUPPRESS)  # 0 is ours, else TRL's micro-batch
+    args = parser.parse_args()
+    if args.side is not None:
+        return measure(args)
+    mine = side(args, 0)
+    peers = {size: side(args, size) for size in args.micro_batches}
+    ratio = min(peer["seconds"] for peer in peers.values()) / mine["seconds"]
+    return print(json.dumps({"ratio": round(ratio, 2), "skillos": mine, "trl": peers}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""Mistakes in a config are found before a model loads or a folder is made."""
+
+import pytest
+
+from skillos.cli.compose import compose
+from skillos.errors import InputError
+from skillos.train import train
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        (["curator.top_p=0.9"], "curator.top_p=1"),  # pitfall 8
+        (["curator.top_k=20"], "curator.top_k=0"),
+        (["curator.temperature=0"], "above 0"),
+        (["train.discount=0.5"], "needs train.credit=step"),
+        (["train.rollouts=1"], "train.rollouts=1"),
+        (["train.setps=3"], "train.steps"),
+        (["grouping.size=11"], "too few training tasks"),
+        (["env.split=train"], "holds training tasks"),
+        (["env.path=absent.csv"], "absent.csv"),
+        (["env.text_column=words"], "words"),
+        (["curator=./absent"], "there is no folder ./absent"),
+        (["curator.prompt=absent.jinja"], "absent.jinja"),
+        (["train.library=absent"], "absent"),
+        (["train.warm_start.path=odd.jsonl"], "line 1"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(overrides, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "odd.jsonl").write_text('{"messages": [{"role": "user", "content": "no reply"}]}\n')
+    with pytest.raises(InputError) as caught:
+        train(compose(["recipe=smoke", *overrides]))
+    assert cause in str(caught.value) and "\n" not in str(caught.value)
+    assert not (tmp_path / "runs").exists()

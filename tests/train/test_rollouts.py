@@ -1,0 +1,112 @@
+import asyncio
+from itertools import count
+
+import pytest
+
+from skillos.errors import Fault
+from skillos.rewards import Term
+from skillos.skills import SkillRepo
+from skillos.train.demonstrations import demonstrations
+from skillos.train.metrics import step_metrics
+from skillos.train.rollouts import Group
+from skillos.train.trials import trial
+from tests.helpers import insert
+from tests.train.scripted import scored, scripted_rollouts
+
+EVERY_WORD = " ".join(task.text for task in scripted_rollouts()[0].groups[0])[:1000]
+
+
+def distinct_skills():
+    numbers = count()
+    return lambda _: insert(f"skill-{next(numbers)}", "Any", EVERY_WORD)
+
+
+async def test_rollouts_share_their_tasks_and_never_a_repository():
+    """Pitfall 15."""
+    rollouts, roles = scripted_rollouts({"train": {"rollouts": 4}}, distinct_skills())
+    group = await rollouts.play(0)
+    for rollout in group.rollouts:
+        assert [record.task for record in rollout.records] == rollouts.groups[0]
+        assert [record.lesson.size for record in rollout.records] == [1, 2, 3]
+        own = {record.lesson.edits[0].after for record in rollout.records[:2]}
+        assert set(rollout.records[2].context.skills) == own
+    assert len({request.seed for request in roles["curator"].requests}) == 12
+
+
+async def test_validation_leaves_the_starting_library_and_later_rollouts_as_they_were(tmp_path):
+    """Pitfall 14."""
+    library = SkillRepo()
+    library.apply(insert("given", "Any", EVERY_WORD))
+    library.save(tmp_path)
+    config = {"train": {"library": str(tmp_path), "validation_tasks": 3}}
+    rollouts, _ = scripted_rollouts(config, distinct_skills())
+    entries = await trial(rollouts, "val", "skillos", 1, [0])
+    assert entries[-1].record.lesson.size == 4
+    assert not {entry.record.task for entry in entries} & set(rollouts.env.tasks("train"))
+    for rollout in (await rollouts.play(0)).rollouts:
+        assert rollout.records[0].context.skills == tuple(library) and rollout.records[0].lesson.size == 2
+    assert list(SkillRepo.load(tmp_path)) == list(library)
+
+
+@pytest.mark.parametrize(
+    ("share", "common", "same_skills", "episodes"),
+    [(False, True, True, 12), (True, False, True, 9), (True, True, False, 9), (True, True, True, 3)],
+)
+async def test_an_episode_is_shared_only_for_the_same_task_skills_and_seed(
+    share, common, same_skills, episodes
+):
+    train = {"rollouts": 4, "share_episodes": share, "common_seeds": common}
+    curator = insert("same", "Any", EVERY_WORD) if same_skills else distinct_skills()
+    rollouts, roles = scripted_rollouts({"train": train}, curator)
+    group = await rollouts.play(0)
+    assert group.episodes == len(roles["executor"].requests) == episodes
+    assert len({request.seed for request in roles["executor"].requests}) == (3 if common else episodes)
+
+
+async def test_a_slow_rollout_or_judge_holds_up_nobody():
+    """One curation and every review wait until another rollout has reached its last task."""
+    reached, calls, skills = asyncio.Event(), count(), distinct_skills()
+
+    async def curator(prompt):
+        if (call := next(calls)) == 0:
+            await reached.wait()
+        if call == 3:
+            reached.set()
+        return skills(prompt)
+
+    async def content_judge(_):
+        await reached.wait()
+        return '{"VALID": true}'
+
+    rollouts, _ = scripted_rollouts(curator=curator, content_judge=content_judge)
+    assert len((await asyncio.wait_for(rollouts.play(0), 60)).usable) == 2
+
+
+@pytest.mark.parametrize(("size", "usable"), [(3, 2), (2, 0)])
+async def test_a_rollout_that_meets_a_fault_is_dropped_from_its_group(size, usable):
+    def executor(prompt):
+        return Fault("down") if "name: skill-0\n" in prompt else "<action>red</action>"
+
+    rollouts, _ = scripted_rollouts({"train": {"rollouts": size}}, distinct_skills(), executor)
+    assert len((await rollouts.play(0)).usable) == usable
+
+
+async def test_variance_shares_are_within_groups_and_add_up_to_one():
+    records = (await scripted_rollouts()[0].play(0)).rollouts[0].records
+    groups = []
+    for level in (0, 100):  # which differs only between groups
+        members = [scored(a=[a + level], b=[b]) for a, b in ((0, 0), (0, 1), (1, 0), (1, 1))]
+        for member in members:
+            member.records = records
+        groups.append(Group(0, members, 0))
+    found = step_metrics(groups, [Term("a", 1, None), Term("b", 0.5, None)])
+    assert (found["variance_share/a"], found["variance_share/b"]) == pytest.approx((0.8, 0.2))
+
+
+async def test_the_warm_start_shows_valid_calls_and_gives_no_hint_of_the_team():
+    rollouts, _ = scripted_rollouts({"curator": {"prompt": "curator_brief"}})
+    right = 0
+    for example in await demonstrations(rollouts, range(600)):
+        (edit,) = SkillRepo().apply(example.reply)
+        right += f"The right team is {edit.after.body.split()[-1]}" in example.prompt[-1]["content"]
+    assert 70 < right < 130  # one in six is 100, give or take 9
