@@ -35,3 +35,7 @@ train:
 eval:
   seeds: 2
   tasks: 4
+method:
+  skillx: {rounds: 2, train_tasks: 2, val_tasks: 2, rollouts: 2}
+  assay: {base_tasks: 2, dev_tasks: 2, masks: 3}
+  wikiskill: {iterations: 1, train_tasks: 2, val_tasks: 2}

@@ -2,7 +2,7 @@
 
 Takes the keys of `skillos eval`, over the quickstart recipe, and ends with one JSON line:
 
-  python scripts/assay_planted.py env.path=banking77/train.csv eval.seeds=3
+  python scripts/assay_planted.py env.path=banking77/train.csv eval.seeds=4
 
 Each seed draws a few categories. A category gets three right skills and a wrong one, each described by one of
 its messages. Development and test messages are others of the same categories.
@@ -137,10 +137,10 @@ async def main(config: Config, sizes: dict[str, int]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--categories", type=int, default=6)
+    parser.add_argument("--categories", type=int, default=4)
     parser.add_argument("--dev", type=int, default=8, help="development messages per category")
     parser.add_argument("--tests", type=int, default=20, help="test messages per category")
-    parser.add_argument("--masks", type=int, default=40)
+    parser.add_argument("--masks", type=int, default=48)
     parser.add_argument("keys", nargs="*", metavar="KEY=VALUE")
     options = vars(parser.parse_args())
     asyncio.run(main(compose(options.pop("keys"), "quickstart"), options))

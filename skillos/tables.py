@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -160,7 +161,7 @@ def _find(headings: Sequence[str], present: Sequence[str], place: str) -> str | 
 
 
 def _plain(heading: str) -> str:
-    return re.sub(r"[\s_-]+", "", heading).casefold()
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", heading)).casefold()
 
 
 def _text(cell: Any) -> str:

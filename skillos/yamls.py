@@ -39,5 +39,7 @@ def check_size(text: str) -> None:
 def describe(error: Exception, first_line: int = 1) -> str:
     """One line for an error of PyYAML's, whose text began at `first_line` of its file."""
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"line {error.problem_mark.line + first_line}: {error.problem}"
+        # The scanner finds an open quote or a missing colon only later; the context is where it began.
+        mark = (isinstance(error, yaml.scanner.ScannerError) and error.context_mark) or error.problem_mark
+        return f"line {mark.line + first_line}: {error.problem}"
     return str(error).partition("\n")[0]

@@ -90,7 +90,7 @@ def _recipe_file(recipe: str) -> Path:
     text = read_text(file, MAX_RECIPE_CHARS)
     try:
         yamls.check_size(text)
-        if not isinstance(yaml.compose(text, yamls.Loader), yaml.MappingNode | None):
+        if not isinstance(yaml.compose(text, yamls.Loader), yaml.MappingNode):
             raise InputError("a recipe must be a list of 'key: value' lines")
     except (InputError, yaml.YAMLError) as error:
         raise InputError(f"{file}: {yamls.describe(error)}") from None

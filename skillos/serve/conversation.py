@@ -18,6 +18,10 @@ def _whole_characters(value: Any) -> Any:
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
+def _lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def _json_text(value: Any) -> Any:
     return _whole_characters(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
@@ -62,7 +66,9 @@ class ToolCall(BaseModel):
 class ChatMessage(BaseModel):
     """An OpenAI chat message. Other keys are ignored, and so are images and sound."""
 
-    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    role: Annotated[
+        Literal["system", "developer", "user", "assistant", "tool", "function"], BeforeValidator(_lower_case)
+    ]
     content: Content = ""
     tool_calls: list[ToolCall] | None = None
     function_call: Function | None = None

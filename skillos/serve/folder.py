@@ -83,7 +83,7 @@ class Folder:
             skill = read_skill(file)
             if skill.name in self.homes:
                 raise name_clash(file, skill.name, self.homes[skill.name])
-        except InputError as error:
+        except (InputError, OSError) as error:  # it may vanish as we look
             self.problems[file] = str(error)
             if str(error) != known_problem:
                 log.warning("skipped %s", error)

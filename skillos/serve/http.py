@@ -1,5 +1,6 @@
 """The HTTP API. Every route is async, so that only the event loop's thread touches the library."""
 
+import sqlite3
 from importlib.metadata import version
 from typing import Annotated, Literal
 
@@ -145,7 +146,7 @@ def make_app(service: Service, token: str) -> FastAPI:
         redoc_url=None,
         lifespan=lambda _: mcp.session_manager.run(),
         dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [],  # so that the docs ask for it
-        exception_handlers={InputError: _refused, RequestValidationError: _malformed},
+        exception_handlers={InputError: _refused, RequestValidationError: _malformed, sqlite3.Error: _unwell},
     )
     app.state.service = service
     app.include_router(router)
@@ -158,6 +159,10 @@ def make_app(service: Service, token: str) -> FastAPI:
 async def _refused(_: Request, error: InputError) -> Response:
     headers = {"Retry-After": "5"} if isinstance(error, QueueFull) else None
     return JSONResponse({"detail": str(error)}, STATUS.get(type(error), 422), headers)
+
+
+async def _unwell(_: Request, error: sqlite3.Error) -> Response:
+    return JSONResponse({"detail": f"cannot use the journal: {error}"}, 503)
 
 
 async def _malformed(_: Request, error: RequestValidationError) -> Response:

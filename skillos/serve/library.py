@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -9,16 +10,18 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from skillos.errors import InputError
+from skillos.errors import Fault, InputError
 from skillos.files import write_text
 from skillos.serve.folder import Folder
 from skillos.serve.journal import Change, Journal, Posted
 from skillos.skills import Edit, Skill
-from skillos.skills.store import bring_companions, remove_skill
+from skillos.skills.store import bring_companions, is_skill_file, remove_skill
 
 log = logging.getLogger(__name__)
 
 HOME = ".skillos"
+LASTING = (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError)
+"""Unlike a full disk, these do not mend with waiting, and must not hold up the other edits."""
 
 
 class Missing(InputError):
@@ -56,9 +59,12 @@ class Library:
             journal = Journal(file if usable else None)
             stack.enter_context(closing(journal.db))
             library = cls(Folder(root), journal)
-            if write:
-                library.flush()
-            yield library
+            try:
+                if write:
+                    library.flush()
+                yield library
+            except sqlite3.Error as error:
+                raise Fault(f"cannot use the journal {file}: {error}") from None
 
     def commit(self, episode: str, success: bool | None, used: Iterable[str], edits: Iterable[Edit]) -> None:
         """Finish an episode. Its status, credit and edits are one transaction, so it applies exactly once."""
@@ -118,7 +124,7 @@ class Library:
             old, new = (self._path(file) if file else None for file in (change.old_file, change.new_file))
             try:
                 error = self._write(old, new, change)
-            except PermissionError as refusal:  # unlike a full disk, waiting will not mend it
+            except LASTING as refusal:
                 error = f"cannot write {refusal.filename}: {refusal.strerror}"
             if error:
                 log.warning("edit %s was not made: %s", change.number, error)
@@ -164,7 +170,7 @@ class Library:
     def _path(self, file: str) -> Path:
         # A journal may have come with a folder from elsewhere.
         path = Path(file)
-        if path.anchor or ".." in path.parts or path.name.lower() != "skill.md":
+        if path.anchor or ".." in path.parts or not is_skill_file(path.name):
             raise InputError(f"the journal names {file!r}, which is not a skill in {self.folder.root}")
         return self.folder.root / path
 
@@ -176,7 +182,7 @@ def _text(file: Path) -> str | None:
 
 @contextmanager
 def _claim(root: Path) -> Iterator[None]:
-    if root.is_file() or any(file.name.lower() == "skill.md" for file in root.glob("*")):
+    if root.is_file() or any(is_skill_file(file.name) for file in root.glob("*")):
         raise InputError(
             f"{root} is a file or a single skill; give the folder that holds the skills' folders"
         )

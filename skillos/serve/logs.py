@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from skillos.config.serve import Curate, Logs
-from skillos.errors import Fault, InputError, Stopped
+from skillos.errors import Fault, InputError, Stopped, suggestion
 from skillos.llm.roles import Models
 from skillos.progress import console, progress
 from skillos.serve.conversation import Report, first_mistake
@@ -47,13 +47,13 @@ async def curate(files: Sequence[Path], config: Curate) -> None:
 
 def read_logs(file: Path, keys: Logs) -> list[Report]:
     """Every line is checked before any is curated, so a mistake in the file or in `keys` changes nothing."""
-    rows = list(json_rows(file))
+    if not (rows := list(json_rows(file))):
+        raise InputError(f"{file} is empty")
     for key, path in keys.model_dump(exclude={"threshold"}, exclude_none=True).items():
         if all(_at(row, path) is None for _, row in rows):
-            found = [p for _, row in rows[:1] for p in _paths(row)]
-            raise InputError(
-                f"{file}: no line has logs.{key}={path}; the first has: {', '.join(found)[:400]}"
-            )
+            found = list(_paths(rows[0][1]))
+            shown = ", ".join(found)[:400] + suggestion(path, found)
+            raise InputError(f"{file}: no line has logs.{key}={path}; the first has: {shown}")
     reports = []
     for place, row in rows:
         if not (messages := _at(row, keys.messages)):  # as loggers leave it when a task crashes

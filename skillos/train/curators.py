@@ -7,7 +7,7 @@ from typing import Any
 from skillos.agents.prompt import Prompt
 from skillos.config import Config
 from skillos.config.roles import CuratorRole
-from skillos.errors import InputError
+from skillos.errors import InputError, unknown
 from skillos.files import read_text, write_json, write_text
 from skillos.runs import RunFolder, check_format
 from skillos.train.checkpoints import Checkpoint, Checkpoints
@@ -51,9 +51,17 @@ def curator_step(path: str | Path) -> int | None:
 
 def curator_folder(model: str) -> Path | None:
     """The folder with the weights and the card, if `model` is a run, a checkpoint or an export."""
-    checkpoint = find_checkpoint(Path(model))
+    path = Path(model)
+    # A mistyped run or a pruned checkpoint would otherwise be looked for on the hub, at the first curation.
+    if not path.exists() and path.parent.name and any(map(_is_ours, path.parent.glob("*"))):
+        raise unknown("curator", model, (str(p) for p in path.parent.glob("*") if _is_ours(p)))
+    checkpoint = find_checkpoint(path)
     folder = checkpoint.curator if checkpoint else Path(model)
     return folder if (folder / CARD).exists() else None
+
+
+def _is_ours(path: Path) -> bool:
+    return any((path / name).is_file() for name in (CARD, "checkpoint.json", "metrics.jsonl"))
 
 
 def curator_settings(config: Config) -> CuratorRole:

@@ -71,6 +71,8 @@ CHAIN = "a0: &a0 1\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(
         ("seed: 1\ntrain:\n\tsteps: 2\n", "line 3: found character"),
         ("seed: 1\nseed: 2\n", "line 2: found duplicate key seed"),
         ("seed: 1\n---\nseed: 2\n", "line 2: but found another document"),
+        ("seed: 1\nbackend:\xa0torch\n\nrun: {}\n", "line 2: could not find expected ':'"),
+        ("", "'key: value'"),
         ("- seed\n", "'key: value'"),
         ("seed 1\n", "'key: value'"),
         ("env: alfworld\n", "env: {name: alfworld}"),
@@ -80,7 +82,7 @@ CHAIN = "a0: &a0 1\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(
         ("seed: &a [*a]\n", "expands to more than"),
         (CHAIN, "nested more than"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_mistake_in_a_recipe_names_the_file_and_the_cause(tmp_path, text, cause):
     (file := tmp_path / "mine.yaml").write_text(text)

@@ -72,12 +72,12 @@ def test_a_stream_is_six_unseen_categories_of_ten_messages_shuffled():
 
 
 async def test_the_rule_and_the_splits_do_not_depend_on_the_files_order_or_spelling(tmp_path):
-    rows = [f"message {n},Topic {n % 10}" for n in range(30)]
+    rows = [f"message {n},Thème {n % 10}" for n in range(30)]
     env = make("routing", path=table(tmp_path, rows))
     clean = [await rule(env, split) for split in SPLITS]
-    rows[0] = "message 0,TOPIC  0"
-    file = table(tmp_path, rows[::-1], "Body,Intent")
-    env = make("routing", path=file, text_column="body", category_column="intent")
+    rows[0] = "message 0,THE\u0300ME  0"
+    file = table(tmp_path, rows[::-1], "Body,Cate\u0301gorie")
+    env = make("routing", path=file, text_column="body", category_column="catégorie")
     assert [await rule(env, split) for split in SPLITS] == clean
 
 

@@ -18,7 +18,7 @@ PAGE = (Path(__file__).parents[2] / "docs/your-own-tasks.md").read_text()
 COMMANDS = re.findall(r"```bash\n(?:PYTHONPATH=\. )?skillos (.*)\n```", PAGE)
 MODEL = os.environ.get("SKILLOS_TEST_MODEL", "tiny")
 """A trained model, such as HuggingFaceTB/SmolLM2-135M-Instruct, takes a minute or more on each benchmark."""
-SMALL = "recipe=smoke train.steps=1 train.groups=1 train.warm_start=null train.validate_every=0 eval.seeds=1"
+SMALL = "recipe=smoke train.steps=1 train.groups=1 train.warm_start.steps=0 train.validate_every=0"
 BENCHMARKS = {
     "alfworld": ("alfworld", "env.path={0} env.max_turns=2 env.workers=1"),
     "webshop": ("webshop", "env.path={0} env.max_turns=2 env.goals=synthetic"),
@@ -38,8 +38,13 @@ def test_a_training_step_and_an_evaluation(name, real_data, tmp_path, request):
     if name == "webshop":
         request.getfixturevalue("tagger")
     archive, keys = BENCHMARKS[name]
-    env = [f"env={name}", *(key.format(real_data(archive)) for key in keys.split())]
-    settings, others = [*SMALL.split(), f"executor={MODEL}", *env], psutil.Process().children()
+    env = [
+        f"env={name}",
+        f"executor={MODEL}",
+        "eval.seeds=1",
+        *(key.format(real_data(archive)) for key in keys.split()),
+    ]
+    settings, others = [*SMALL.split(), *env], psutil.Process().children()
 
     trained = results(tmp_path / "train", "train", *settings, "eval.tasks=1")
     assert set(trained) == {"none", "untrained", "trained"}

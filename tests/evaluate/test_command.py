@@ -54,9 +54,9 @@ def test_one_command_compares_every_method_on_each_benchmark(name, real_data, tm
     assert rows["reasoningbank"]["malformed"] == rows["wikiskill"]["malformed"] == 1  # a random model
 
 
-def test_a_run_its_checkpoints_and_its_export_are_curators(tmp_path):
+def test_a_run_its_checkpoints_and_its_export_are_curators(tmp_path, capsys):
     small = ["recipe=smoke", "eval.seeds=1", "eval.tasks=2"]
-    cli.main(["train", *small, f"run.dir={tmp_path}/train", "train.save_every=1"])
+    cli.main(["train", *small, f"run.dir={tmp_path}/train", "train.keep=validated"])
     cli.main(["export", f"{tmp_path}/train", f"out={tmp_path}/exported"])
     first, second = (f"{tmp_path}/train/checkpoints/step-{step}" for step in (1, 2))
     curators = f"eval.curators=['{first}','{second}','{tmp_path}/exported',tiny]"
@@ -68,3 +68,8 @@ def test_a_run_its_checkpoints_and_its_export_are_curators(tmp_path):
     assert "Success by checkpoint" in run.report.read_text()
     replies = {e.method: e.record.lesson.reply.text for e in entries(run) if e.method != "none"}
     assert replies["skillos"] == replies["skillos:exported"]
+
+    for mistyped, near in ((f"{tmp_path}/trian", f"{tmp_path}/train'"), (f"{first}7", f"{first}'")):
+        with pytest.raises(SystemExit):
+            evaluated(tmp_path / "never", *small, f"curator={mistyped}")
+        assert f"did you mean '{near}" in capsys.readouterr().err and not (tmp_path / "never").exists()

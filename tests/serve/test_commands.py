@@ -66,6 +66,18 @@ def test_curate_stops_at_an_outage_and_resumes(run, tmp_path, monkeypatch):
     assert "2 edits" in run(*args)
 
 
+def test_logs_as_people_save_them(run, tmp_path):
+    file = log(tmp_path, *jobs(1, 2))
+    clean, text = read_logs(file, Logs()), file.read_text()
+    file.write_bytes(
+        ("\ufeff" + text.replace("\n", "\r\n\r\n").replace('"user"', '"User"').rstrip()).encode()
+    )
+    assert read_logs(file, Logs()) == clean and len(clean) == 2
+    for spoilt, cause in [(text[:-9], "line 2"), (text[:-9], "cut short"), ("", "is empty")]:
+        file.write_text(spoilt)
+        assert cause in run("curate", file, TALLY, f"repo={tmp_path / 'skills'}", status=2)
+
+
 def test_outcomes_as_loggers_write_them(tmp_path, caplog):
     outcomes = [True, 1, 0.7, "0.7", " TRUE", "yes", False, 0, 0.2, "no", None, ""]
     file = log(tmp_path, *({"messages": CHAT, "success": value} for value in outcomes), {"messages": None})
@@ -80,6 +92,7 @@ def test_outcomes_as_loggers_write_them(tmp_path, caplog):
         ({"messages": CHAT, "success": float("nan")}, "seed=0", "line 2: the outcome nan"),
         ({"messages": [{"role": "bot"}]}, "seed=0", "line 2: messages.0.role"),
         ({"messages": CHAT}, "logs.success=reward", "no line has logs.success=reward"),
+        ({"messages": CHAT}, "logs.messages=message", "did you mean 'messages'"),
     ],
 )
 def test_a_mistake_in_the_logs_changes_nothing(run, tmp_path, row, key, cause):

@@ -92,6 +92,14 @@ async def test_a_full_queue_gets_429_but_a_repeat_is_still_acknowledged(served):
     assert (await server.http.post("/v1/episodes", json={"id": "c", "messages": CHAT})).status_code == 202
 
 
+async def test_an_episode_that_cannot_be_stored_is_not_acknowledged(served):
+    server = served()
+    server.library.journal.db.execute("PRAGMA max_page_count = 1")
+    answer = await server.http.post("/v1/episodes", json={"messages": CHAT, "task": "x" * 100_000})
+    assert answer.status_code == 503 and "full" in answer.text
+    assert await server.recall() == []
+
+
 @pytest.mark.parametrize("path", ["/v1/episodes", "/v1/recall", "/mcp"])
 async def test_a_large_body_gets_413_with_or_without_a_length(served, path):
     server, body = served(max_body_bytes=1000), json.dumps({"task": "x" * 1000}).encode()

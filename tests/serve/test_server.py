@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 from skills_ref import validate
@@ -109,6 +110,22 @@ def test_twenty_kills_under_load_lose_nothing_and_repeat_nothing(tmp_path):
     }
     assert all(repo[f"job-{job}"].body.split() == ["word"] * 500 for job in jobs)
     assert not list(tmp_path.glob("*/.*.partial"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+def test_requests_past_the_limits_are_refused_under_a_cap_on_memory_and_time(tmp_path):
+    def nested(depth):
+        return b'{"messages": [{"role": "user", "content": %b}]}' % (b"[" * depth + b"]" * depth)
+
+    with server_process(f"repo={tmp_path}", TALLY) as (http, process):
+        server = psutil.Process(process.pid)
+        server.rlimit(psutil.RLIMIT_DATA, (server.memory_info().data + 100_000_000,) * 2)
+        server.rlimit(psutil.RLIMIT_CPU, (int(sum(server.cpu_times()[:2])) + 5,) * 2)
+        bodies = [itertools.repeat(b" " * 1_000_000, 200), nested(900_000), nested(900)]
+        headers = {"content-type": "application/json"}
+        answers = [http.post("/v1/episodes", content=body, headers=headers).status_code for body in bodies]
+        assert answers == [413, 400, 202] and http.get("/healthz").is_success
 
 
 @pytest.mark.slow

@@ -10,6 +10,8 @@ from skillos.evaluate.report.view import View
 from skillos.evaluate.table import Row
 from skillos.methods.records import Record
 
+EPISODES_PER_POINT = 24
+
 
 def section(view: View) -> dict[str, Any] | None:
     measured = (row for row in view.summary["results"] if row["episodes"])
@@ -27,9 +29,10 @@ def _charts(view: View, rows: Sequence[Row]) -> list[Chart]:
         for row in rows
         if row["tokens_per_task"]
     ]
+    bins = min(8, max(3, rows[0]["episodes"] // EPISODES_PER_POINT))
     keeping = [row for row in rows if row["repo_size"]]
     return [
-        Chart("Success along the stream", "task", along(lambda r: bool(r.success), 6, rows), percent=True),
+        Chart("Success along the stream", "task", along(lambda r: bool(r.success), bins, rows), percent=True),
         Chart("Success against tokens spent", "tokens per task, all roles", costs, percent=True, log_x=True),
         Chart("Skills in the repository", "task", along(lambda r: r.lesson.size, 40, keeping)),
         Chart("Success by checkpoint", "training step", _checkpoints(view, rows), percent=True),

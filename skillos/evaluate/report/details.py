@@ -9,18 +9,28 @@ from skillos.evaluate.table import Row, percent
 
 Columns = dict[str, Callable[[Row], str]]
 MAX_FAMILIES = 12
+VERDICTS = {
+    "Success, rightly": "true_success",
+    "Failure, rightly": "true_failure",
+    "Success, wrongly": "false_success",
+    "Failure, wrongly": "false_failure",
+    "No verdict": "unreadable",
+}
 
 
 def section(view: View) -> dict[str, Any] | None:
     places = grouped(view.summary["results"], lambda row: Arm.of_row(row).place)
     filled = {
-        place: [(title, *_filled(columns, rows)) for title, columns in _questions(rows).items()]
+        place: [
+            (title, *_filled(columns, rows))
+            for title, columns in _questions(rows, view.config.judge.truth).items()
+        ]
         for place, rows in places.items()
     }
     return {"places": filled} if places else None
 
 
-def _questions(rows: Sequence[Row]) -> dict[str, Columns]:
+def _questions(rows: Sequence[Row], told_truth: bool) -> dict[str, Columns]:
     k = rows[0]["k"]
     roles = sorted({role for row in rows for role in row["tokens"]})
     families = sorted({family for row in rows for family in row["families"]})
@@ -50,11 +60,7 @@ def _questions(rows: Sequence[Row]) -> dict[str, Columns]:
             "With no call": lambda row: str(row["counts"].get("silent", "")),
         },
         "The judge's verdicts against the truth": {
-            "Success, rightly": _count("judge", "true_success"),
-            "Failure, rightly": _count("judge", "true_failure"),
-            "Success, wrongly": _count("judge", "false_success"),
-            "Failure, wrongly": _count("judge", "false_failure"),
-            "No verdict": _count("judge", "unreadable"),
+            title: _count("judge", key) for title, key in VERDICTS.items() if not told_truth
         },
         "Tokens, read + written": {
             **{role.title(): _tokens(role) for role in roles},

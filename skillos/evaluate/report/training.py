@@ -16,7 +16,7 @@ def section(view: View) -> dict[str, Any] | None:
     mix = [_shares(row, "calls/") for row in rows]
     return {
         "charts": [
-            _chart("Reward and its terms", rows, {"total": "reward", **_family(rows, "reward/")}),
+            _chart("Reward and its terms", rows, {**_family(rows, "reward/"), "total": "reward"}),
             _chart("True success", rows, {"training": "success", "validation": "val/success"}, percent=True),
             _chart("Mix of calls", mix, _family(mix, "calls/"), percent=True),
             _chart("Share of the reward's variance", rows, _family(rows, "variance_share/"), percent=True),

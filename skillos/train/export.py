@@ -1,0 +1,123 @@
+"""Write a checkpoint as a Hugging Face folder, and prove that the training is in it."""
+
+import gc
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import PeftModel, get_peft_model_state_dict, load_peft_weights
+from safetensors import SafetensorError
+from transformers import AutoModelForCausalLM
+
+from skillos.agents.prompt import Prompt
+from skillos.config import Config
+from skillos.config.roles import CuratorRole, Source
+from skillos.config.serve import Export
+from skillos.errors import Fault, InputError
+from skillos.llm.chat import Chat
+from skillos.llm.local.network import Network
+from skillos.llm.local.tiny import locate
+from skillos.progress import console
+from skillos.skills.calls import format_call
+from skillos.train.checkpoints import Checkpoint
+from skillos.train.curators import curator_settings, find_checkpoint, read_card
+from skillos.train.export_notes import Gaps, next_steps, write_notes
+
+TOLERANCE = {"float32": 1e-3, "bfloat16": 5e-2}
+"""The mean difference in a token's log-probability that rounding may explain."""
+NOISE = 1e-6
+
+
+def export(source: Path, settings: Export) -> None:
+    if not (checkpoint := find_checkpoint(source)):
+        raise InputError(f"{source} is neither a run folder nor a checkpoint")
+    out = settings.out.resolve()
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{settings.out} is not empty; choose another out")
+    partial = out.with_name(f".{out.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        partial.mkdir(parents=True)
+        gaps = _write(checkpoint, partial, settings)
+        partial.replace(out)
+    except SafetensorError as error:
+        raise Fault(f"cannot copy the weights of {checkpoint.curator}: {error}") from None
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    console.print(f"Wrote step {checkpoint.step} to {settings.out}. {gaps}\n\n{next_steps(settings.out)}")
+
+
+def _write(checkpoint: Checkpoint, folder: Path, settings: Export) -> Gaps:
+    """One model is in memory at a time, in float32 on the CPU."""
+    base = str(read_card(checkpoint.curator)["curator"].get("model"))
+    role = curator_settings(Config(curator=CuratorRole(model=str(checkpoint.path))))
+    if settings.adapter_only and not role.adapter:
+        raise InputError("this run trained the full weights, so it has no adapter; leave out adapter_only")
+    tokenizer = Network(Source(model=role.model, device="cpu")).tokenizer
+    tokenizer.save_pretrained(folder)
+    tokens = _probe(Chat(tokenizer, role.thinking), role)
+    untrained = _logprobs(_load(base), tokens)
+    trained = _copy_weights(role, folder, settings, tokens)
+    exported = _logprobs(_load(base, str(folder)) if settings.adapter_only else _load(str(folder)), tokens)
+    gaps = Gaps(*((exported - other).abs().mean().item() for other in (trained, untrained)))
+    if (trained - untrained).abs().mean() < NOISE:
+        raise InputError(
+            f"{checkpoint.path} does not differ from its base model, so there is nothing to export"
+        )
+    if not gaps.from_checkpoint <= min(TOLERANCE[settings.dtype], gaps.from_base / 2):
+        advice = " Try dtype=float32." if settings.dtype != "float32" else ""
+        raise Fault(f"the export does not match the checkpoint, so it was not kept. {gaps}{advice}")
+    write_notes(folder, checkpoint, Path(role.prompt), gaps)
+    return gaps
+
+
+def _copy_weights(role: CuratorRole, folder: Path, settings: Export, tokens: torch.Tensor) -> torch.Tensor:
+    """Returns the checkpoint's log-probabilities, taken before any merging or rounding."""
+    model = _load(str(role.model), role.adapter)
+    logprobs = _logprobs(model, tokens)
+    # Servers fill a request's gaps from this file, and the base model's values are not those of training.
+    model.generation_config.update(
+        do_sample=True, temperature=role.temperature, top_p=1.0, top_k=0, repetition_penalty=1.0
+    )
+    if settings.adapter_only:
+        model.save_pretrained(folder, save_embedding_layers=False)
+        model.generation_config.save_pretrained(folder)
+    else:
+        whole = model.merge_and_unload() if role.adapter else model
+        whole.to(getattr(torch, settings.dtype)).save_pretrained(folder)
+    return logprobs
+
+
+def _load(name: str, adapter: str | None = None) -> Any:
+    """Both libraries only warn of a weight that they did not find, and go on with a fresh one."""
+    gc.collect()
+    try:
+        model, loading = AutoModelForCausalLM.from_pretrained(
+            locate(name), dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
+        absent = set(loading["missing_keys"])
+        if adapter:
+            model = PeftModel.from_pretrained(model, adapter)
+            wanted = get_peft_model_state_dict(model, save_embedding_layers=False)
+            absent |= wanted.keys() - load_peft_weights(adapter, device="cpu").keys()
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"cannot load {adapter or name}: {str(error).splitlines()[0]}") from None
+    if absent:
+        raise InputError(f"{adapter or name} lacks {len(absent)} of its weights, such as {min(absent)}")
+    return model.eval()
+
+
+def _probe(chat: Chat, role: CuratorRole) -> torch.Tensor:
+    """A curation of the kind that training moves the model on."""
+    episode = {"task": "Heat an egg.", "trajectory": "Action: open microwave", "result": "success"}
+    messages = Prompt(role.prompt)(skills="", tools="", **episode)
+    skill = "---\ndescription: Use when heating food.\n---\nOpen the microwave first."
+    reply = format_call("insert_skill", {"skill_name": "heat-food", "content": skill})
+    return torch.tensor(chat.encode(messages) + chat.encode_text(reply))
+
+
+@torch.no_grad()
+def _logprobs(model: Any, tokens: torch.Tensor) -> torch.Tensor:
+    logits = model(input_ids=tokens[None], use_cache=False).logits[0, :-1]
+    return -torch.nn.functional.cross_entropy(logits, tokens[1:], reduction="none")

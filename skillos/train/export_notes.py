@@ -1,0 +1,99 @@
+"""What goes beside exported weights: the prompt, the tools and the model card."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from skillos.evaluate.table import as_markdown, tables_of
+from skillos.files import read_text, write_json, write_text
+from skillos.runs import RunFolder
+from skillos.skills.tools import TOOLS
+from skillos.train.checkpoints import Checkpoint
+from skillos.train.curators import CARD, PROMPT, read_card
+
+PRIVATE = {"run", "launch", "base_url", "api_key_env", "extra_body", "custom", "agent"}
+"""A model card is made to be published, and these keys may hold addresses or secrets."""
+VLLM_URL = "http://127.0.0.1:8000/v1"
+
+
+@dataclass(frozen=True)
+class Gaps:
+    from_checkpoint: float
+    from_base: float
+
+    def __str__(self) -> str:
+        return (
+            f"Its log-probabilities differ from the checkpoint's by {self.from_checkpoint:.1e} per token,"
+            f" and from the base model's by {self.from_base:.1e}."
+        )
+
+
+def write_notes(folder: Path, checkpoint: Checkpoint, prompt: Path, gaps: Gaps) -> None:
+    card = read_card(checkpoint.curator)
+    base = str(card["curator"]["model"])
+    if not _rank(folder):  # merged weights need no base, whose path may be a private one
+        del card["curator"]["model"]
+    write_json(folder / CARD, {**card, "curator": {**card["curator"], "prompt": PROMPT}})
+    write_text(folder / PROMPT, read_text(prompt))
+    write_json(folder / "tools.json", TOOLS)
+    write_text(folder / "README.md", _model_card(folder, checkpoint, _public(base), gaps))
+
+
+def next_steps(folder: Path, name: str | None = None) -> str:
+    """The commands that serve the export in `folder`, for someone who has it under `name`."""
+    word = shlex.quote(name or str(folder))
+    weights = word
+    if rank := _rank(folder):
+        base, most = read_card(folder)["curator"]["model"], max(8, 1 << (rank - 1).bit_length())
+        base = shlex.quote(_public(base) if name else base)
+        weights = f"{base} --enable-lora --max-lora-rank {most} --lora-modules {word}={word}"
+    return (
+        f"# In one process:\nskillos serve curator={word} repo=skills\n\n"
+        f"# Or behind vLLM:\nvllm serve {weights} --host 127.0.0.1\n"
+        f"skillos serve curator={word} curator.base_url={VLLM_URL} repo=skills"
+    )
+
+
+def _model_card(folder: Path, checkpoint: Checkpoint, base: str, gaps: Gaps) -> str:
+    front = {"library_name": "peft" if _rank(folder) else "transformers", "tags": ["skillos", "agent-skills"]}
+    on_the_hub = {"base_model": base} if "/" in base else {}
+    parts = [
+        f"---\n{yaml.safe_dump(front | on_the_hub)}---\n# A SkillOS curator",
+        f"`{base}`, trained with GRPO to keep an agent's skills, as it was at step {checkpoint.step}."
+        f" It reads one episode through `{PROMPT}` and answers with calls to the tools in `tools.json`."
+        " The base model's licence applies.",
+        f"## Use\n\nWith this folder at `./curator`:\n\n```sh\n{next_steps(folder, './curator')}\n```",
+        f"## Export\n\n{gaps}",
+    ]
+    run = RunFolder(checkpoint.path.resolve().parent.parent)
+    if (run.path / "config.yaml").exists():
+        recipe = yaml.safe_dump(_public(run.config.model_dump(mode="json", exclude_defaults=True)))
+        parts.append(f"## Recipe\n\nThe settings that differ from the defaults:\n\n```yaml\n{recipe}```")
+    return "\n\n".join([*parts, f"## Results\n\n{_results(run, checkpoint)}"]).rstrip() + "\n"
+
+
+def _results(run: RunFolder, checkpoint: Checkpoint) -> str:
+    summary = json.loads(read_text(run.summary)) if run.summary.exists() else {"results": []}
+    tested = [row["method"] for row in summary["results"] if row.get("step") == checkpoint.step]
+    if not tested:
+        return "This checkpoint has not been measured on test tasks."
+    table = as_markdown(tables_of(_public(summary)))
+    return f"On test tasks, where this curator is `{tested[-1]}`.\n\n{table}"
+
+
+def _public(value: Any) -> Any:
+    """Without private keys, and with only the last part of a full path."""
+    if isinstance(value, dict):
+        return {key: _public(inner) for key, inner in value.items() if key not in PRIVATE}
+    if isinstance(value, list):
+        return [_public(inner) for inner in value]
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
+
+
+def _rank(folder: Path) -> int | None:
+    file = folder / "adapter_config.json"
+    return json.loads(read_text(file))["r"] if file.exists() else None
