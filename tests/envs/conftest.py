@@ -9,7 +9,8 @@ import pytest
 @pytest.fixture(scope="session")
 def tagger():
     if not find_spec("en_core_web_sm"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("en_core_web_sm is not installed")
+        required = os.environ.get("CI") and "SKILLOS_TEST_DATA" in os.environ
+        (pytest.fail if required else pytest.skip)("en_core_web_sm is not installed")
 
 
 class Handler(BaseHTTPRequestHandler):
