@@ -122,7 +122,7 @@ def may_change(key: str) -> bool:
 
 
 def _identity(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in config.items():
         if isinstance(value, Mapping):
             flat |= _identity(value, f"{prefix}{name}.")

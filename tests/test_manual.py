@@ -72,6 +72,8 @@ def test_a_command_runs(words, desk):
     def files():
         return {file: file.stat().st_mtime_ns for file in desk.rglob("[!.]*") if file.is_file()}
 
+    if words[0] == "train":
+        shutil.rmtree("runs")
     before = files()
     cli.main(small(words))
     assert files() != before

@@ -11,4 +11,4 @@ class Verl(Settings):
     gpus_per_node: PositiveInt = 8
     """GPUs that verl takes on each node."""
     overrides: list[str] = Field(default_factory=list)
-    """Hydra overrides of verl's own config, for speed and memory. Keys that the recipe decides are refused."""
+    """Hydra overrides of verl's own config, for speed and memory. Keys that the recipe sets are refused."""

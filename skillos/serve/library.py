@@ -139,7 +139,8 @@ class Library:
             old_name = old_file = old_text = new_name = new_file = new_text = None
             if edit.before:
                 old_name = edit.before.name
-                old_file, old_text = planned.pop(old_name, None) or self._on_disk(self.folder.homes[old_name])
+                pending = planned.pop(old_name, None)
+                old_file, old_text = pending or self._on_disk(self.folder.homes[old_name])
             if edit.after:
                 new_name, new_text = edit.after.name, edit.after.text
                 stays = old_file if new_name == old_name else None

@@ -132,7 +132,8 @@ class QuestionTable:
         return rows
 
     def _question(self, key: str, row: dict[str, str], lettered: bool) -> Question:
-        text, answer, options = row["question"], row["answer"], {}
+        text, answer = row["question"], row["answer"]
+        options: dict[str, str] = {}
         if self.grader == "choice":
             options, answer = self._choice(row, lettered)
             text = "\n".join([text, "", *(f"{name}) {option}" for name, option in options.items())]).strip()

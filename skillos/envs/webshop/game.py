@@ -94,7 +94,8 @@ def _item(place: Place, product: Product) -> Page:
         BUY: replace(place, bought=True),
     }
     taken = {name.lower() for name in (BACK, *buttons)}
-    fields, options = [PREV], {}
+    fields = [PREV]
+    options: dict[str, Place] = {}
     for name, values in product.options.items():
         fields += [name, *values]
         options |= {v: replace(place, chosen=place.chosen | {name: v}) for v in values if v not in taken}

@@ -53,8 +53,9 @@ def write_page(views: Sequence[View], out: Path, sweeps: Sequence[sweep.Sweep] =
         (view, [part for m in SECTIONS for part in rendered(m.__name__.rpartition(".")[2], m.section(view))])
         for view in views
     ]
+    paths = [found.path for found in sweeps] + [view.path for view in views]
     page = _jinja.get_template("page.html").render(
-        title=", ".join(source.path.resolve().name for source in (*sweeps, *views)),
+        title=", ".join(path.resolve().name for path in paths),
         sweeps=sweeps,
         overlay=training.overlay({str(view.path): view for view in views}) if len(views) > 1 else [],
         runs=runs,

@@ -38,7 +38,8 @@ def pack(sequences: Sequence[Tokens], budget: int) -> Iterator[Pack]:
     row, previous = Pack(), None
     # In sorted order, no earlier sequence shares more with this one than the last does.
     for index in sorted(range(len(sequences)), key=sequences.__getitem__):
-        tokens, path = sequences[index], []
+        tokens = sequences[index]
+        path: list[int] = []
         if previous is not None:
             path = row.paths[previous][: len(commonprefix([sequences[previous], tokens]))]  # noqa: RUF071
             if len(row.tokens) + len(tokens) - len(path) > budget and len(path) < len(tokens):

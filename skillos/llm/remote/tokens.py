@@ -61,10 +61,12 @@ class Vocabulary:
 
     def render(self, messages: Sequence[Message], thinking: bool) -> str | None:
         """The prompt as the model reads it, or None if its template needs more than plain Jinja."""
+        if not self._template:
+            return None
         special = {name: self._config.get(name) or "" for name in ("bos_token", "eos_token")}
         special = {name: t["content"] if isinstance(t, dict) else t for name, t in special.items()}
         try:
-            return self._template and self._template.render(
+            return self._template.render(
                 messages=messages, add_generation_prompt=True, enable_thinking=thinking, **special
             )
         except TemplateError:

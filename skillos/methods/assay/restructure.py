@@ -79,7 +79,7 @@ class Restructuring:
 
     async def _variants(self, skill: Skill, cells: np.ndarray) -> Split | None:
         def listed(chosen: np.ndarray) -> str:
-            texts = (cut_middle(self.tasks[i].text, TASK_CHARS) for i in np.flatnonzero(chosen))
+            texts = (cut_middle(self.tasks[i].text, TASK_CHARS) for i in np.flatnonzero(chosen).tolist())
             return "\n".join(f"- {' '.join(text.split())}" for text in texts)
 
         # Where a skill never hurts, or never helps, its better tasks are set against its worse.
