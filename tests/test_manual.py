@@ -48,7 +48,7 @@ def trained(tmp_path_factory):
 def desk(trained, tmp_path, monkeypatch):
     """What the pages take for granted."""
     monkeypatch.chdir(tmp_path)
-    for name in ("mine", "first", "second"):
+    for name in ("mine", "first", "second", "alfworld"):
         shutil.copytree(trained, f"runs/{name}")
     for name in ("my-skills", "examples/routing-skills"):
         shutil.copytree(ROOT / "examples/routing-skills", name)
