@@ -1,5 +1,6 @@
 """The training loop. A back end supplies the curator's sampling, its update and its checkpoints."""
 
+import asyncio
 import json
 import shutil
 import time
@@ -123,6 +124,9 @@ class Trainer(ABC):
         except Stopped:
             self._save(step - 1)
             raise
+        except asyncio.CancelledError:  # Ctrl-C, after which the other ranks cannot be waited for
+            self._keep(step - 1)
+            raise
         return mine, sorted(groups, key=lambda group: group.number)
 
     async def _validate(self, step: int) -> list[Entry]:
@@ -169,8 +173,11 @@ class Trainer(ABC):
         return mine, [result for part in parts for result in part or ()]
 
     def _save(self, step: int, val_success: float | None = None) -> None:
+        self._keep(step, val_success)
+        self.ranks.wait()
+
+    def _keep(self, step: int, val_success: float | None = None) -> None:
         if self.ranks.main and step not in [checkpoint.step for checkpoint in self.saved.all()]:
             with self.saved.writing(step, val_success) as checkpoint:
                 self._write(checkpoint)
             self.saved.prune(self.settings.keep == "validated")
-        self.ranks.wait()

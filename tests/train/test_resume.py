@@ -185,9 +185,13 @@ def test_wandb_gets_each_resumption_as_a_segment_on_our_step_axis(recipe, tmp_pa
         finish(self)
 
     monkeypatch.setattr(wandb.Run, "finish", finishing)
-    main(arguments(recipe, tmp_path, "run.wandb=skills", "train.steps=5", "train.save_every=3"))
-    shutil.rmtree(tmp_path / "checkpoints/step-5")
+    main(arguments(recipe, tmp_path, "train.steps=3"))
+    saved = shutil.copytree(tmp_path / "checkpoints", tmp_path / ".saved")
+    main(arguments(recipe, tmp_path, "run.wandb=skills", "train.steps=5"))
+    # As if killed before the next save, so that steps 4 and 5 are logged twice.
+    shutil.rmtree(tmp_path / "checkpoints")
+    saved.rename(tmp_path / "checkpoints")
     main(arguments(recipe, tmp_path, "run.wandb=skills"))
     wandb.teardown()
     assert [row["step"] for row in RunFolder(tmp_path).metrics] == [1, 2, 3, 4, 5, 6]
-    assert segments == [(tmp_path.name, 5, 5), (tmp_path.name, 6, 6)]
+    assert segments == [(tmp_path.name, 5, 2), (tmp_path.name, 6, 3)]
