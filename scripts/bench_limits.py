@@ -113,7 +113,7 @@ USUAL = {
     skills_in_a_folder: 200,
     words_in_a_skill: 3_000,
     keys_in_a_recipe: 100,
-    calls_in_a_reply: 10,
+    calls_in_a_reply: 100,
     messages_in_a_request: 100,
     logged_conversations: 300,
     rows_in_a_runs_log: 5_000,

@@ -223,6 +223,13 @@ def test_full_weights_cannot_be_sampled_from_a_server():
         check(Config.parse({"executor": {"model": "tiny", "base_url": "http://127.0.0.1:8000/v1"}}))
 
 
+class Whim:
+    """A reward that varies, so that a random model's weights move."""
+
+    async def __call__(self, record, seed):
+        return len(record.lesson.reply.text) % 2
+
+
 async def test_two_ranks_train_on_what_the_server_samples(serve, tmp_path, unused_tcp_port):
     mock = await serve(Vllm())
     torchrun = (
@@ -232,6 +239,7 @@ async def test_two_ranks_train_on_what_the_server_samples(serve, tmp_path, unuse
     more = [
         "train.warm_start.learning_rate=0.01",
         "train.rollouts=4",
+        "rewards.custom.whim._target_=tests.train.test_served.Whim",
         f"curator.base_url={mock.url}",
         f"run.dir={tmp_path}",
     ]
