@@ -66,11 +66,20 @@ async def curve(arm: str, rate: float, seed: int, steps: int, phase: str) -> np.
     return np.array(rows)
 
 
-def saving(paper: np.ndarray, curves: np.ndarray) -> float:
-    """The paper's episodes over those at which the mean of `curves` first reaches its final success."""
-    spent, goal = paper.mean(axis=0)[-1]
+def needed(goal: float, curves: np.ndarray) -> float:
+    """The episodes at which the mean of `curves` first reaches `goal`."""
     episodes, success = curves.mean(axis=0).T
-    return spent / max(np.interp(goal, np.maximum.accumulate(success), episodes, right=np.inf), 1)
+    reached = np.flatnonzero(success >= goal)
+    if not reached.size:
+        return np.inf
+    span = slice(max(reached[0] - 1, 0), reached[0] + 1)
+    return max(np.interp(goal, success[span], episodes[span]), 1)
+
+
+def saving(paper: np.ndarray, curves: np.ndarray) -> float:
+    """The paper's arm is not charged for the steps after it first reached its own final success."""
+    goal = paper.mean(axis=0)[-1, 1]
+    return needed(goal, paper) / needed(goal, curves)
 
 
 def describe(paper: np.ndarray, curves: np.ndarray) -> dict[str, object]:
