@@ -28,8 +28,8 @@ grouping:
   size: 2
 train:
   steps: 10
-  groups: 4
-  rollouts: 8
+  groups: 8  # with half as many, a step sees few teams, and may learn a favourite instead of the rule
+  rollouts: 4
   learning_rate: 2e-4  # at twice this, the form of a call keeps breaking
   kl: 0
   credit: step

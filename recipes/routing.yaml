@@ -5,6 +5,8 @@ env:
   stream_messages: 10
 train:
   steps: 12
+  groups: 4
+  rollouts: 8
   validate_every: 6
   validation_streams: 3
   validation_tasks: 20
