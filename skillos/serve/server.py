@@ -59,7 +59,13 @@ async def _http(service: Service, listener: socket.socket, token: str) -> None:
     print(
         f"Serving {len(folder.repo):,} skills of {folder.root}{mode}, at {url} (see /docs)", file=sys.stderr
     )
-    await uvicorn.Server(settings).serve([listener])
+    server = uvicorn.Server(settings)
+    try:
+        await server.serve([listener])
+    finally:
+        # When cancelled, uvicorn leaves the event loop watching a descriptor that the next socket may get.
+        for listening in server.servers if server.started else []:
+            listening.close()
 
 
 async def _until_one_ends(jobs: list[Coroutine[Any, Any, None]]) -> None:
