@@ -1,7 +1,6 @@
 """A server inside someone else's event loop."""
 
 import asyncio
-import socket
 
 import httpx
 import psutil
@@ -10,14 +9,17 @@ from skillos.config.serve import Serve
 from skillos.serve.server import serve
 
 
+def listeners():
+    return {each for each in psutil.Process().net_connections() if each.status == psutil.CONN_LISTEN}
+
+
 async def test_a_cancelled_server_leaves_the_loop_watching_nothing(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    server = asyncio.create_task(serve(Serve.parse({"repo": tmp_path, "port": port})))
+    others = listeners()
+    server = asyncio.create_task(serve(Serve.parse({"repo": tmp_path, "port": 0})))
     await asyncio.sleep(0)
-    [listener] = [each.fd for each in psutil.Process().net_connections() if each.laddr.port == port]
+    [listener] = listeners() - others
     async with httpx.AsyncClient(trust_env=False, timeout=60) as http:
-        assert (await http.get(f"http://127.0.0.1:{port}/healthz")).is_success
+        assert (await http.get(f"http://127.0.0.1:{listener.laddr.port}/healthz")).is_success
     server.cancel()
     await asyncio.wait([server])
-    assert not asyncio.get_running_loop().remove_reader(listener)
+    assert not asyncio.get_running_loop().remove_reader(listener.fd)
