@@ -9,12 +9,14 @@ that ignores its skill 30% of the time. Each arm's learning rate is chosen on va
 import argparse
 import asyncio
 import json
+import multiprocessing
 import sys
 import tempfile
+from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
+import torch
 
 from skillos import envs
 from skillos.config import Config
@@ -66,6 +68,17 @@ async def curve(arm: str, rate: float, seed: int, steps: int, phase: str) -> np.
     return np.array(rows)
 
 
+def train(arm: str, rate: float, seed: int, steps: int, phase: str) -> np.ndarray:
+    torch.set_num_threads(1)
+    return asyncio.run(curve(arm, rate, seed, steps, phase))
+
+
+def tune(pool: Executor, arm: str, seeds: int, steps: int) -> dict[float, float]:
+    """The final validation success of each learning rate."""
+    runs = {r: [pool.submit(train, arm, r, 1000 + n, steps, "val") for n in range(seeds)] for r in RATES}
+    return {rate: round(np.mean([run.result()[-1, 1] for run in runs[rate]]).item(), 3) for rate in RATES}
+
+
 def needed(goal: float, curves: np.ndarray) -> float:
     """The episodes at which the mean of `curves` first reaches `goal`."""
     episodes, success = curves.mean(axis=0).T
@@ -95,31 +108,24 @@ def describe(paper: np.ndarray, curves: np.ndarray) -> dict[str, object]:
     }
 
 
-async def main() -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--tuning-seeds", type=int, default=2)
     parser.add_argument("--steps", type=int, default=48, help=f"a multiple of {POINTS}")
+    parser.add_argument("--workers", type=int, help="processes; default: one per core")
     args = parser.parse_args()
     curves, results = {}, {}
-    for arm in ARMS:
-        tuning = {
-            rate: fmean(
-                [
-                    (await curve(arm, rate, 1000 + n, args.steps, "val"))[-1, 1]
-                    for n in range(args.tuning_seeds)
-                ]
-            )
-            for rate in RATES
-        }
-        rate = max(tuning, key=tuning.__getitem__)
-        curves[arm] = np.array(
-            [await curve(arm, rate, seed, args.steps, "test") for seed in range(args.seeds)]
-        )
-        results[arm] = {"learning_rate": rate, **describe(curves["paper"], curves[arm])}
-        print(arm, f"validation {tuning}", results[arm], flush=True)
+    with ProcessPoolExecutor(args.workers, multiprocessing.get_context("spawn")) as pool:
+        for arm in ARMS:
+            tuning = tune(pool, arm, args.tuning_seeds, args.steps)
+            rate = max(tuning, key=tuning.__getitem__)
+            runs = [pool.submit(train, arm, rate, seed, args.steps, "test") for seed in range(args.seeds)]
+            curves[arm] = np.array([run.result() for run in runs])
+            results[arm] = {"learning_rate": rate, **describe(curves["paper"], curves[arm])}
+            print(arm, f"validation {tuning}", results[arm], flush=True)
     print(json.dumps({"ratio": results["all"]["ratio"], "arms": results}))
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    main()

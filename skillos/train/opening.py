@@ -29,8 +29,7 @@ def conduct(
             await make_trainer(config, env, models, ranks, Checkpoints(run), logbook).run()
 
     with _opened(run, config) if ranks.main else nullcontext() as logbook:
-        ranks.wait()
-        if not run.summary.exists():
+        if not ranks.gather(run.summary.exists())[0]:
             with machines():
                 asyncio.run(train(logbook))
 

@@ -103,7 +103,8 @@ class Trainer(ABC):
     async def _begin(self) -> int:
         """Start a new run or resume an old one. Returns the steps already done."""
         await self._publish()  # a wrong server should show before the warm start, not after it
-        if not (found := self.saved.all()):
+        # Agreed before anyone acts: a slow rank would take the main rank's step 0 for a run to resume.
+        if not (found := self.ranks.gather(self.saved.all())[0]):
             await self._start()
             self._save(0)
             return 0

@@ -21,7 +21,7 @@ from skillos.cli import main
 from skillos.runs import RunFolder
 from skillos.train.checkpoints import Checkpoints
 from skillos.train.torch_backend.learner import Learner
-from tests.micro import Follower, micro_settings, write_micro_model
+from tests.micro import Follower, Worlds, micro_settings, write_micro_model
 
 pytestmark = pytest.mark.slow
 STEPS = 6
@@ -51,6 +51,16 @@ class Halting(Follower):
         if "HALT" in os.environ and len(list(RunFolder(os.environ["HALT"]).metrics)) == 3:
             await asyncio.sleep(600)
         return await super().run(*args)
+
+
+class Late(Worlds):
+    """The second rank is ready only once the first has saved step 0, or has had ample time to."""
+
+    async def __aenter__(self):
+        for _ in range(100 if os.environ["RANK"] == "1" else 0):
+            if not any(Path().glob("runs/*/checkpoints/step-0")):
+                await asyncio.sleep(0.1)
+        return self
 
 
 def arguments(recipe, folder, *more):
@@ -150,7 +160,7 @@ def test_a_folder_of_other_files_is_left_alone(recipe, tmp_path, capsys):
     ]
 
 
-def test_two_ranks_with_unequal_work_make_the_same_updates_as_one(recipe, unbroken, tmp_path):
+def test_two_ranks_with_unequal_work_and_pace_make_the_same_updates_as_one(recipe, unbroken, tmp_path):
     """Also pitfall 33: with no `run.dir`, both ranks find the one folder."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -161,7 +171,8 @@ def test_two_ranks_with_unequal_work_make_the_same_updates_as_one(recipe, unbrok
         "--master-addr=127.0.0.1",
         f"--master-port={port}",
     ]
-    command = [sys.executable, *torchrun, "-m", "skillos", *arguments(recipe, "null")]
+    late = arguments(recipe, "null", "env._target_=tests.train.test_resume.Late")
+    command = [sys.executable, *torchrun, "-m", "skillos", *late]
     environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
     subprocess.run(command, cwd=tmp_path, env=environment, check=True)
     (run,) = map(RunFolder, (tmp_path / "runs").iterdir())
