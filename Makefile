@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
+# Modules are compiled when first imported. Unless that is kept, each process takes half a minute to start.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: quickstart test install
 
 quickstart: $(VENV)/.train
