@@ -12,6 +12,9 @@ Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 def check_size(text: str) -> None:
     """Refuse too many values or too deep a nesting, counting each alias as what it stands for."""
+    # Most front matter is too plain to need parsing: each level takes one of these marks, or an alias.
+    if len(text) < MAX_VALUES // 4 and "*" not in text and sum(map(text.count, "[{:-?")) <= MAX_DEPTH // 2:
+        return
     values = 0
     anchored: dict[str | None, tuple[int, int]] = {}  # the values and the levels in each
     opened: list[tuple[str | None, int]] = []

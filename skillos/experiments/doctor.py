@@ -10,7 +10,7 @@ from skillos.errors import Fault, InputError, unknown
 from skillos.experiments import estimate, memory, placement
 from skillos.grouping import Groups
 from skillos.llm.remote import RemoteModel
-from skillos.llm.remote.tokens import model_file
+from skillos.llm.tokens import model_file
 from skillos.progress import console
 from skillos.runs import RunFolder
 from skillos.train import checks, verl_backend

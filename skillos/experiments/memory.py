@@ -8,7 +8,7 @@ from skillos.config.roles import Role
 from skillos.errors import InputError
 from skillos.experiments import placement
 from skillos.files import read_text
-from skillos.llm.remote.tokens import model_file
+from skillos.llm.tokens import model_file
 
 GIB = 2**30
 SERVER_MEMORY = 0.9

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from skillos.config.serve import Serve
 from skillos.errors import InputError
-from skillos.llm.remote.tokens import estimate
+from skillos.llm.tokens import estimate
 from skillos.serve.conversation import Report, recall_id
 from skillos.serve.curation import Curation
 from skillos.serve.library import Conflict, Library

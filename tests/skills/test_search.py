@@ -95,3 +95,8 @@ def test_after_any_edits_the_scores_are_the_formulas(edits, query, k):
     everything = built.search(" ".join(query), 9)
     assert dict(everything) == pytest.approx(textbook(texts, query))
     assert built.search(" ".join(query), k) == sorted(everything, key=lambda match: (-match[1], match[0]))[:k]
+
+
+@given(st.text(st.characters(codec="ascii")))
+def test_an_accent_elsewhere_does_not_change_the_terms_of_ascii(text):
+    assert terms(f"{text} É") == [*terms(text), "é"]

@@ -15,8 +15,8 @@ from typing import Any
 from skillos import seeds
 from skillos.config.roles import Role
 from skillos.errors import InputError
+from skillos.llm import tokens
 from skillos.llm.base import Message, Reply, Request, Usage, most_tokens
-from skillos.llm.remote import tokens
 from skillos.llm.remote.server import Overflow, Replicas, Server, Unsupported
 from skillos.llm.remote.wire import Chat, Counted, Scored, chat_body, defused
 

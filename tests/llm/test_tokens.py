@@ -5,7 +5,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from skillos.config.roles import Role
 from skillos.errors import InputError
-from skillos.llm.remote import tokens
+from skillos.llm import tokens
 
 MESSAGES = [{"role": "user", "content": "heat an egg"}]
 TEMPLATE = (
