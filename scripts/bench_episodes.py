@@ -39,7 +39,7 @@ ARMS = {
     "all": {"credit": "step", **SHARED},
     "discounted": {"credit": "step", "discount": 0.6, **SHARED},
 }
-RATES = (1e-3, 3e-3, 1e-2)
+RATES = (1e-3, 3e-3, 1e-2, 3e-2)
 NOISE = 0.3
 STREAMS = 12
 POINTS = 8
