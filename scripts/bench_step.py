@@ -25,6 +25,7 @@ from skillos import envs
 from skillos.config import Config
 from skillos.llm import Sampled
 from skillos.llm.local import Generate
+from skillos.llm.local.lora import InPlaceLora
 from skillos.llm.roles import Models
 from skillos.methods.loop import together
 from skillos.runs import RunFolder
@@ -109,6 +110,7 @@ def trl(work: Work, steps: int, micro_batch: int) -> dict[str, float]:
     from trl import GRPOConfig, GRPOTrainer
 
     Generate.run = with_generate
+    del InPlaceLora.forward  # which leaves peft's own
     train, network = work.config.train, work.policy.network
     per_group = train.rollouts * work.config.grouping.size
 

@@ -49,11 +49,14 @@ class Network:
         return frozenset([*(listed if isinstance(listed, list) else [listed]), self.tokenizer.eos_token_id])
 
     def add_adapter(self, key: str, lora: Any) -> None:
-        """A new adapter to train, from a `peft.LoraConfig`."""
+        """A new adapter to train, from a `peft.LoraConfig` with no dropout or variant."""
         from peft import get_peft_model
 
-        self.peft = get_peft_model(self.model, lora)
-        self._adapters[key] = "default"
+        from skillos.llm.local.lora import TRAINED, add_in_place
+
+        self.peft = get_peft_model(self.model, lora, TRAINED)
+        self._adapters[key] = TRAINED
+        add_in_place(self.model)
         self._settle()
 
     @contextmanager

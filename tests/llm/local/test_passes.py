@@ -1,15 +1,18 @@
 """Packing, sampling and scoring, each against plain transformers on one sequence at a time."""
 
+import copy
 import random
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, Qwen3Config, Qwen3ForCausalLM
 
 from skillos.llm.local import scoring
 from skillos.llm.local.attention import GROUPED_SDPA
+from skillos.llm.local.lora import InPlaceLora, add_in_place
 from skillos.llm.local.packing import pack
 from skillos.llm.local.sampling import Draft, Sampling, draw_from, sample
 from skillos.llm.local.scoring import score
@@ -157,3 +160,28 @@ def test_draws_follow_the_distribution_and_never_take_an_impossible_token():
     tokens = draw_from(logprobs, [(i + 0.5) / 1000 for i in range(1000)])
     assert tokens.flatten().bincount().tolist() == [0, 200, 0, 500, 300]
     assert draw_from(logprobs[:2], [0.0, 1 - 2**-53]).flatten().tolist() == [1, 4]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.1)])
+def test_the_in_place_adapter_gives_pefts_outputs_and_gradients(device, dtype, tolerance):
+    lora = LoraConfig(r=2, lora_alpha=1, target_modules="all-linear", init_lora_weights=False)
+    stock = get_peft_model(random_model(device, "sdpa", attention_bias=True).to(dtype), lora)
+    add_in_place(ours := copy.deepcopy(stock))
+    assert any(isinstance(module, InPlaceLora) for module in ours.modules())
+    tokens = torch.tensor([[1, 2, 3, 4], [7, 5, 5, 0]], device=device)
+
+    def results(model):
+        with torch.autocast(device, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            output = model(tokens, labels=tokens)
+            with model.disable_adapter():
+                bare = model(tokens).logits
+        output.loss.backward()
+        return (
+            output.logits,
+            bare,
+            torch.cat([p.grad.flatten() for p in model.parameters() if p.requires_grad]),
+        )
+
+    for found, wanted in zip(results(ours), results(stock), strict=True):
+        assert (found - wanted).norm() < tolerance * wanted.norm()
