@@ -3,12 +3,10 @@ defaults: [quickstart, _self_]
 env:
   stream_categories: 6
   stream_messages: 10
+grouping:
+  min_size: 2
+  size: 3  # a group of two gives task credit only to edits of an empty repository
 train:
   steps: 12
-  groups: 4
-  rollouts: 8
-  validate_every: 6
-  validation_streams: 3
-  validation_tasks: 20
 eval:
   seeds: 4
