@@ -2,8 +2,8 @@
 
     python scripts/bench_agent.py RUN --messages banking77/train.csv
 
-The executor and the test streams are those of the training run. Each stream has its own server, port and
-empty folder. They share this process, so that one copy of the model answers them in batches. The control is
+The executor is that of the training run. Each stream of test messages has its own server, port and empty
+folder. They share this process, so that one copy of the model answers them in batches. The control is
 the same agent on the same tasks with no skills.
 """
 
@@ -63,7 +63,8 @@ async def main(args):
     trained = RunFolder(args.run).config
     models = Models(trained)
     SHARED["curator"] = models.connect(with_roles(Serve.parse({"curator": {"model": args.run}})).curator)
-    env = envs.make(**trained.env | ({"path": args.messages} if args.messages else {}))
+    shape = {"stream_categories": args.categories, "stream_messages": args.per_category}
+    env = envs.make(**trained.env | shape | ({"path": args.messages} if args.messages else {}))
     agent, streams = make_executor(env, models), [env.stream("test", n) for n in range(args.streams)]
     served = await asyncio.gather(*(with_skills(args.run, agent, s, n) for n, s in enumerate(streams)))
     control = await asyncio.gather(*(without_skills(agent, tasks) for tasks in streams))
@@ -80,5 +81,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", help="a training run on the routing environment")
     parser.add_argument("--messages", help="a table of text and category; default: the run's own")
-    parser.add_argument("--streams", type=int, default=4, help="at least 2")
+    parser.add_argument("--streams", type=int, default=8, help="at least 2")
+    parser.add_argument("--categories", type=int, default=6, help="in each stream")
+    parser.add_argument("--per-category", type=int, default=5, help="messages")
     asyncio.run(main(parser.parse_args()))
