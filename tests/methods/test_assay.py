@@ -193,6 +193,20 @@ async def test_an_outage_while_the_base_is_curated_stops_it(tmp_path):
         )
 
 
+async def test_a_task_that_the_base_went_without_stays_missing_on_resume(tmp_path):
+    keys = {
+        "config": {"judge": {"truth": True}},
+        "env": Kitchen(size=12),
+        "restructure": False,
+        "masking": False,
+    }
+    slow = Scripted(lambda p: Fault("too slow") if "train3" in p else insert(f"s{seeds.derive(p)}"))
+    first = await build("assay", tmp_path, Rule(), curator=slow, **keys)
+    again = await build("assay", tmp_path, Rule(), curator=(curator := Scripted(insert("late"))), **keys)
+    assert len(first.skills) == 5 + 11 and again.skills == first.skills
+    assert not curator.requests
+
+
 def test_bad_settings_are_refused_at_once(tmp_path):
     for keys, message in [
         ({"library": tmp_path}, "holds no SKILL.md"),

@@ -1,13 +1,15 @@
 """Where ASSAY's skills come from: a folder or another method, and the benchmark's templates."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
 
 from skillos import methods, seeds
+from skillos.agents import Context, Episode
 from skillos.agents.judges import make_judge
-from skillos.errors import Stopped
+from skillos.envs import Task
+from skillos.errors import Fault, Stopped
 from skillos.files import read_text
 from skillos.methods.assay.settings import Keys
 from skillos.methods.loop import Loop
@@ -40,19 +42,37 @@ async def built(keys: Keys, shop: Workshop) -> list[Skill]:
     return list(repo)
 
 
+@dataclass
+class _AsBefore:
+    """The measurements rest on a library curated without its missing tasks, so a resume goes without too."""
+
+    shop: Workshop
+
+    async def run(self, task: Task, context: Context, seed: int) -> Episode:
+        if ("missing", task.id) in self.shop.memo:
+            raise Fault("it was missing when the library was first curated")
+        return await self.shop.executor.run(task, context, seed)
+
+
 async def _curate(method: SkillOS, shop: Workshop, count: int) -> None:
     config, tasks = shop.kit.config, shop.train[:count]
     judge, seed = make_judge(shop.kit.prompts, shop.kit.models), seeds.derive(shop.seed, "base")
-    loop = Loop(method, shop.executor, judge, seed, seed, config.eval.batch, config.run.retries)
-    missing = 0
+    loop = Loop(method, _AsBefore(shop), judge, seed, seed, config.eval.batch, config.run.retries)
+    missing: list[Task] = []
     with progress("assay: curating", len(tasks)) as advance:
         async for record in loop.run(tasks):
             advance()
-            if (missing := missing + bool(record.fault)) > config.run.max_missing * len(tasks):
-                raise Stopped(f"assay: {missing} of {len(tasks)} training tasks are missing: {record.fault}")
+            if record.fault:
+                missing.append(record.task)
+            if len(missing) > config.run.max_missing * len(tasks):
+                raise Stopped(
+                    f"assay: {len(missing)} of {len(tasks)} training tasks are missing: {record.fault}"
+                )
             shop.counts.update(
                 episodes=1,
                 missing=int(bool(record.fault)),
                 replies=int(not record.fault),
                 malformed=record.lesson.malformed,
             )
+    for task in missing:
+        shop.memo.note(("missing", task.id))
