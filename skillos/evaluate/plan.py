@@ -12,7 +12,7 @@ from skillos.config.roles import Role
 from skillos.envs import Env, Task
 from skillos.errors import InputError
 from skillos.evaluate.compare import CONTROL
-from skillos.evaluate.figures import Arm
+from skillos.evaluate.figures import Arm, grouped
 from skillos.evaluate.guards import Probed
 from skillos.evaluate.streams import stream_of
 from skillos.llm import Model
@@ -78,6 +78,8 @@ def varied(config: Config, role: str, label: str) -> Config:
 def plan(config: Config, pool: Pool) -> Iterator[Job]:
     for name in (*config.methods, *config.method):  # a mistyped name shows before any model is imported
         plugins.entry("method", name, config.method.get(name, {}))
+    if config.eval.curators:
+        _check_labels("curators", labels(config))
     executors = _executors(config)
     benchmarks = {label: {"name": label, **keys} for label, keys in config.eval.envs.items()}
     for name, keys in _with_own("envs", config.env.get("name", "custom"), config.env, benchmarks).items():
@@ -103,7 +105,12 @@ def _executors(config: Config) -> dict[str, Config]:
 
 
 def _with_own(key: str, label: str, own: Any, further: Mapping[str, Any]) -> dict[str, Any]:
-    """Labels name folders, so they must differ in more than case and punctuation."""
-    if len({slug(name) for name in [label, *further]}) <= len(further):
-        raise InputError(f"eval.{key}: {', '.join([label, *further])} are too alike; give each its own label")
+    _check_labels(key, [label, *further])
     return {label: own, **further}
+
+
+def _check_labels(key: str, names: Sequence[str]) -> None:
+    """Labels name folders, so they must differ early on, and in more than case and punctuation."""
+    for alike in grouped(names, slug).values():
+        if len(alike) > 1:
+            raise InputError(f"eval.{key}: {', '.join(alike)} are too alike; give each its own label")

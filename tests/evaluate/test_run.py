@@ -246,6 +246,10 @@ async def test_a_library_can_be_built_alone_then_used_as_a_folder_or_tested_late
         ({"methods": ["fixed"]}, "method.fixed.library is required"),
         ({"methods": ["memp"], "method": {"memp": {"update": "x"}}}, "method.memp.update=x"),
         ({"eval": {"envs": ["routing"]}}, "eval.envs: routing, routing are too alike"),
+        (
+            {"eval": {"curators": [f"{'long/' * 12}{run}/step-8" for run in "ab"]}},
+            "eval.curators: .* too alike",
+        ),
         ({"eval": {"executors": {"big": {"modle": "x"}}}}, "eval.executors.big: unknown key"),
         ({"env": {"split": "dev"}}, "unknown split"),
     ],
