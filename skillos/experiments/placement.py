@@ -14,7 +14,6 @@ from skillos.errors import InputError
 from skillos.train import checks
 from skillos.train.curators import find_checkpoint
 
-CURATED = {"skillos", "shuffled"}
 SHARED_MEMORY = 0.45
 """The share of a GPU's memory that a server takes when the trainer uses it too."""
 
@@ -55,7 +54,7 @@ def users(config: Config, server: str, training: bool) -> list[str]:
     if training:  # verl samples the curator on the trainer's own GPUs
         roles = [role for role in checks.roles(config) if role != "curator" or config.backend == "torch"]
     else:
-        roles = ["executor", "judge", "builder", *(["curator"] if set(config.methods) & CURATED else [])]
+        roles = ["executor", "judge", "builder", *(["curator"] if _curates(config) else [])]
     return [role for role in roles if server == (role if getattr(config, role).model else "executor")]
 
 
@@ -91,6 +90,13 @@ def place(wanted: dict[str, Server], nodes: Sequence[str], gpus: Sequence[str], 
     if training and replicas and not ours:
         raise _too_few(wanted, nodes, gpus, " and the trainer one more")
     return Placement(replicas, [node for node in nodes if set(free[node]) == set(ours)], ours)
+
+
+def _curates(config: Config) -> bool:
+    """Whether an evaluation asks the curator. ASSAY does, for the library that it then repairs."""
+    assay = config.method.get("assay", {})
+    base = None if assay.get("library") else assay.get("base", "skillos")
+    return any((base if name == "assay" else name) in ("skillos", "shuffled") for name in config.methods)
 
 
 def _is_local(base_url: str | list[str] | None) -> bool:

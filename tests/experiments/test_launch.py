@@ -9,6 +9,7 @@ import pytest
 from skillos.cli import main
 from skillos.cli.compose import compose
 from skillos.errors import InputError
+from skillos.experiments import placement
 from skillos.runs import RunFolder
 from skillos.train import verl_backend
 from skillos.train.checkpoints import Checkpoints
@@ -135,6 +136,20 @@ def test_an_evaluation_may_give_every_gpu_to_servers(node):
     trainer, config = trained(node)
     assert (len(config.executor.base_url), len(config.curator.base_url)) == (6, 2)
     assert trainer["CUDA_VISIBLE_DEVICES"] == ""
+
+
+@pytest.mark.parametrize(
+    ("args", "served"),
+    [
+        (["methods=[assay]"], True),
+        (["methods=[assay]", "method.assay.base=skillx"], False),
+        (["methods=[assay]", "method.assay.library=mine"], False),
+        (["methods=[memp]"], False),
+    ],
+)
+def test_an_evaluation_serves_the_curator_only_if_a_method_asks_it(args, served):
+    config = compose(["recipe=alfworld", "launch.servers.curator.replicas=2", *args])
+    assert ("curator" in placement.servers(config, training=False)) == served
 
 
 @pytest.mark.parametrize(
