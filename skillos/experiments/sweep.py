@@ -1,6 +1,5 @@
 """A grid of training runs in one folder, ranked by their success on validation tasks."""
 
-import json
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,15 +13,14 @@ from filelock import FileLock
 from skillos import seeds
 from skillos.config import Config
 from skillos.errors import Fault, InputError, Stopped
+from skillos.evaluate.report.sweep import FILE, FORMAT, read_points
 from skillos.experiments import slurm
 from skillos.experiments.launch import launch
 from skillos.experiments.processes import Processes, last_line
-from skillos.files import read_text, shipped, write_json
+from skillos.files import shipped, write_json
 from skillos.progress import console
-from skillos.runs import RunFolder, check_format
+from skillos.runs import RunFolder
 from skillos.train import check
-
-FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def folder_name(label: str, settings: Sequence[str]) -> str:
 class Sweep:
     def __init__(self, path: Path, points: Sequence[Point]) -> None:
         self.path, self.points = path, points
-        self._file = path / "sweep.json"
+        self._file = path / FILE
         if path.is_file() or (not self._file.exists() and any(path.glob("[!.]*"))):
             raise InputError(f"{path} holds files that are not a sweep; choose another run.dir")
 
@@ -123,18 +121,10 @@ class Sweep:
     def _rows(self) -> Iterator[dict[str, dict[str, Any]]]:
         self.path.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path / ".sweep.lock"):  # the tasks of a job array all write here
-            rows = self._read() if self._file.exists() else {}
+            stored = read_points(self._file) if self._file.exists() else []
+            rows = {str(point.dir): point.model_dump(mode="json") for point in stored}
             yield rows
             write_json(self._file, {"format": FORMAT, "points": _best_first(rows)})
-
-    def _read(self) -> dict[str, dict[str, Any]]:
-        try:
-            stored = json.loads(read_text(self._file))
-            version, rows = stored["format"], {row["dir"]: row for row in stored["points"]}
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self._file} is not a sweep's file") from None
-        check_format(self._file, version, FORMAT)
-        return rows
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:

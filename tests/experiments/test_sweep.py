@@ -101,6 +101,20 @@ def test_a_stored_sweep_whose_runs_are_gone_is_run_again(trainings):
     assert points() == [("0.05", "done", 0.9), ("0", "pending", None), ("0.2", "pending", None)]
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"format": 2, "runs": []}', "has format 2"),
+        ('{"format": 1, "points": [{"dir": "a"}]}', "sweep.json"),
+    ],
+)
+def test_a_newer_or_damaged_file_is_named_and_kept(trainings, capsys, text, message):
+    Path("out").mkdir()
+    Path("out/sweep.json").write_text(text)
+    assert status(*GRID) == 2 and message in capsys.readouterr().err
+    assert Path("out/sweep.json").read_text() == text
+
+
 def test_a_point_that_finished_as_its_sweep_was_killed_is_ranked(trainings):
     main(["sweep", *GRID])
     file = Path("out/sweep.json")

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from skillos.errors import InputError
 from skillos.evaluate.report.charts import Chart
@@ -29,16 +29,20 @@ class Point(BaseModel):
         return " ".join(f"{key}={value}" for key, value in self.overrides.items()) or str(self.dir)
 
 
+def read_points(file: Path) -> list[Point]:
+    text = read_text(file)
+    try:
+        stored = json.loads(text)
+        check_format(file, stored["format"], FORMAT)
+        return [Point.model_validate(point) for point in stored["points"]]
+    except (json.JSONDecodeError, ValidationError, KeyError, TypeError) as error:
+        raise InputError(f"cannot read {file}: {' '.join(str(error).split())}") from None
+
+
 class Sweep:
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            stored = json.loads(read_text(path / FILE))
-            version, points = stored["format"], stored["points"]
-            check_format(path / FILE, version, FORMAT)
-            self.points = [Point.model_validate(point) for point in points]
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"cannot read {path / FILE}: {' '.join(str(error).split())}") from None
+        self.points = read_points(path / FILE)
         self.views = {
             p.label: View(path / p.dir) for p in self.points if (path / p.dir / "config.yaml").exists()
         }
