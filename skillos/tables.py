@@ -2,10 +2,11 @@
 
 import csv
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,7 @@ def _separated_rows(path: Path, required: Columns, optional: Columns) -> Iterato
     separator, header_line, header = _find_header(path, top, required)
     _headings(str(path), header, required, optional)
     place, length = f"{path}, line {header_line + 1}", 0
+    repeated = [heading.lower() for heading in header]  # joined files repeat their header
 
     def measured() -> Iterator[str]:
         """Quoted line breaks let one row run over any number of lines."""
@@ -112,7 +114,7 @@ def _separated_rows(path: Path, required: Columns, optional: Columns) -> Iterato
         for cells in reader:
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise InputError(f"{place}: more cells than headings; quote text that holds {separator!r}")
-            if [cell.strip() for cell in cells[: len(header)]] != header:  # joined files repeat their header
+            if [cell.strip().lower() for cell in cells[: len(header)]] != repeated:
                 yield place, dict(zip(header, cells + [""] * len(header), strict=False))
             place, length = f"{path}, line {header_line + reader.line_num + 1}", 0
     except csv.Error as error:
@@ -120,18 +122,20 @@ def _separated_rows(path: Path, required: Columns, optional: Columns) -> Iterato
 
 
 def _find_header(path: Path, top: list[str], required: Columns) -> tuple[str, int, list[str]]:
-    """The separator, line number and headings of the first line that names the most required columns."""
+    """The separator, last line and headings of the first row that names the most required columns."""
     best, most = None, -1
-    for number, line in enumerate(top, start=1):
+    for start, line in enumerate(top):
+        # A heading that was wrapped in its cell runs on into the next lines, as far as a row may.
+        reach = sum(length <= MAX_ROW_CHARS + 1 for length in accumulate(map(len, top[start:])))
         for separator in sorted(SEPARATORS, key=line.count, reverse=True):
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            header = [cell.strip() for cell in cells]
+            reader = csv.reader(top[start : start + reach], delimiter=separator, skipinitialspace=True)
+            header = [cell.strip() for cell in next(reader)]
             while header and not header[-1]:
                 header.pop()
             plain = set(map(_plain, set(header)))
             named = sum(not plain.isdisjoint(map(_plain, headings)) for headings in required.values())
             if header and named > most:
-                best, most = (separator, number, header), named
+                best, most = (separator, start + reader.line_num, header), named
             if best and most == len(required):
                 return best
     if not best:
@@ -145,7 +149,7 @@ def _headings(place: str, present: Sequence[str], required: Columns, optional: C
     for name, headings in required.items():
         if found[name] is None:
             wanted = " or ".join(f"'{heading}'" for heading in headings)
-            others, shown = set(present) - set(found.values()), ", ".join(present)[:200]
+            others, shown = set(present) - set(found.values()), " ".join(", ".join(present)[:200].split())
             raise InputError(f"{place}: no column {wanted}; found: {shown}{suggestion(headings[0], others)}")
     return found
 
@@ -167,7 +171,8 @@ def _plain(heading: str) -> str:
 def _text(cell: Any) -> str:
     if isinstance(cell, bool | list | dict):
         return json.dumps(cell, ensure_ascii=False, default=str)
-    return "" if cell is None else str(cell).strip()
+    absent = cell is None or (isinstance(cell, float) and math.isnan(cell))  # as pandas marks a gap
+    return "" if absent else str(cell).strip()
 
 
 def _check_length(place: str, length: int) -> None:

@@ -47,7 +47,10 @@ ORDINARY = {
     "empty rows": "\n" + CLEAN.replace("016\n", "016\n\n,\n  \n") + ",,,\n",
     "title": "Our text, of March\n,\n" + CLEAN,
     "empty columns": CLEAN.replace("answer\n", "answer,,\n").replace("NA\n", "NA,,\n"),
-    "joined": CLEAN.replace("NA\n", "NA\n\ufefftext,answer\n"),
+    "joined": CLEAN.replace("NA\n", "NA\n\ufeffText,Answer\n"),
+    "wrapped heading": CLEAN.replace("text,answer", 'text,"Final\nanswer"'),
+    "wrapped spare heading": CLEAN.replace("text,answer", 'text,answer,"Notes\n(internal)",Owner'),
+    "title with an open quote": '"Our text\n' + CLEAN,
 }
 
 
@@ -108,9 +111,11 @@ def test_an_optional_column_may_be_absent_or_empty_but_not_there_twice(read):
         ("t.jsonl", LINES[:-5], ", line 3: expected one JSON object per line (Unterminated string"),
         ("t.jsonl", LINES[:-5], "the file may have been cut short"),
         ("t.jsonl", LINES + '{"text": "a"}', ", line 4: no column 'answer' or 'final_answer'"),
+        ("t.jsonl", '{"text": "a", "answer": NaN}', ", line 1: 'answer' is empty"),
+        ("t.csv", 'text,"Final\nanswer"\na,\n', ", line 3: "),
         ("t.jsonl", '{"text": "\\ud83d", "answer": 1}', ", line 1: 'text' holds half of a character"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_a_mistake_names_the_file_the_place_and_the_cause(read, tmp_path, name, text, message):
     with pytest.raises(InputError) as refusal:
