@@ -180,10 +180,12 @@ def test_splits_depend_on_the_questions_and_the_seed_alone(table):
     assert splits(named, split_column="part") == [{f"what is {n} + {n}?"} for n in (2, 1, 0)]
 
 
-def test_family_and_difficulty(table):
-    rows = [{**SUMS[0], "Subject": "Sums", "level": level} for level in (4.5, "4,5", "Level 2", "hard", None)]
+def test_family_and_difficulty(table, caplog):
+    levels = (4.5, "4,5", "Level 2", ".5", "2.5E+00", "hard", "1,234", "inf", None)
+    rows = [{**SUMS[0], "Subject": "Sums", "level": level} for level in levels]
     tasks = make("math", path=table(rows)).tasks("all")
-    assert [task.difficulty for task in tasks] == [4.5, 4.5, 2, None, None] and tasks[0].family == "Sums"
+    assert [task.difficulty for task in tasks] == [4.5, 4.5, 2, 0.5, 2.5, None, None, None, None]
+    assert tasks[0].family == "Sums" and "in 3 rows is no number, such as 'hard'" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """A table of questions and answers as tasks, in splits."""
 
+import logging
+import math
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +17,8 @@ from skillos.envs.questions.answers import letter, plain
 from skillos.envs.questions.hub import read_dataset
 from skillos.errors import InputError
 from skillos.tables import read_table
+
+log = logging.getLogger(__name__)
 
 SPLITS = ("train", "val", "test")
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -75,6 +79,9 @@ class QuestionTable:
     @cached_property
     def questions(self) -> dict[str, Question]:
         rows = self._rows()
+        if odd := [cell for row in rows if (cell := row["difficulty"]) and _number(cell) is None]:
+            warning = "%s: the difficulty in %d rows is no number, such as '%.60s', and counts as unknown"
+            log.warning(warning, self.source, len(odd), odd[0])
         lettered = all(_only_letter(row["answer"]) for row in rows)
         questions = (self._question(f"{self.label}-{n}", row, lettered) for n, row in enumerate(rows))
         return {question.task.id: question for question in questions}
@@ -137,8 +144,7 @@ class QuestionTable:
         if self.grader == "choice":
             options, answer = self._choice(row, lettered)
             text = "\n".join([text, "", *(f"{name}) {option}" for name, option in options.items())]).strip()
-        number = re.fullmatch(r"(?:level )?(-?\d+(?:\.\d+|,\d\d?)?)", row["difficulty"].casefold())
-        task = Task(key, text, row["family"], float(number[1].replace(",", ".")) if number else None)
+        task = Task(key, text, row["family"], _number(row["difficulty"]))
         return Question(task, answer, self.grader, tuple(options), row.get("split", ""))
 
     def _choice(self, row: dict[str, str], lettered: bool) -> tuple[dict[str, str], str]:
@@ -162,6 +168,15 @@ class QuestionTable:
 
     def _refusal(self, text: str, problem: str) -> InputError:
         return InputError(f"{self.source}: the question '{' '.join(text.split())[:60]}' {problem}")
+
+
+def _number(difficulty: str) -> float | None:
+    """Also from `Level 2` and `4,5`, but not from `1,234`, which has two readings."""
+    try:
+        number = float(re.sub(r",(?=\d\d?$)", ".", difficulty.casefold().removeprefix("level")))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
 
 
 def _only_letter(answer: str) -> str | None:
