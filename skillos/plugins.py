@@ -21,7 +21,7 @@ def entry(group: str, name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     if "_target_" in options:
         return dict(options)
     if name not in names(group):
-        raise unknown(group, name, names(group))
+        raise unknown(group, str(name), names(group))
     return {**yaml.safe_load(read_text(shipped("configs") / group / f"{name}.yaml")), **options}
 
 

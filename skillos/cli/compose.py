@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import hydra
 import yaml
@@ -20,6 +20,8 @@ from skillos.files import read_text, shipped
 MAX_RECIPE_CHARS = 1_000_000
 SHORT = {"curator": "curator.model", "executor": "executor.model"}
 TEXT_KEY = re.compile(r"(^|[._])(path|dir|out|repo|model|adapter|library|prompt|tokenizer|column|url)$")
+OTHER_BASE = re.compile(r"[-+]?(0[0-7_]+|[1-9]\d*(:[0-5]?\d)+)")
+"""YAML takes `016` for 14, and `1:30` for 90."""
 
 
 def compose(args: Sequence[str], default_recipe: str | None = None) -> Config:
@@ -38,7 +40,7 @@ def compose_plain(args: Sequence[str], default_recipe: str | None = None) -> dic
     try:
         with hydra.initialize_config_dir(str(file.parent if file else shipped_recipes()), version_base=None):
             composed = hydra.compose(file.name if file else None, overrides)
-        data = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
+        data = _expand_home(OmegaConf.to_container(composed, resolve=True))
     except OverrideParseException as error:
         given = error.override.lstrip("+")
         raise InputError(f"cannot read {given}; put text in quotes, as in \"key=['é', 'a (b)']\"") from None
@@ -47,7 +49,7 @@ def compose_plain(args: Sequence[str], default_recipe: str | None = None) -> dic
         raise InputError(f"cannot read {source}: {yamls.describe(error)}") from None
     if not isinstance(env := data.get("env") or {}, dict):
         raise InputError(f"{recipe}: env must hold keys, as in 'env: {{name: {env}}}'")
-    return {**data, "recipe": recipe, "env": {"name": "routing", **env}}
+    return {**data, "recipe": recipe, "env": {"name": "custom" if "_target_" in env else "routing", **env}}
 
 
 def split(arg: str) -> tuple[str, str]:
@@ -65,11 +67,11 @@ def shipped_recipes() -> Path:
 
 def _override(key: str, value: str) -> str:
     """`++` lets every key through to our own check, which knows the near matches."""
-    is_text = TEXT_KEY.search(key)
+    is_text = TEXT_KEY.search(key) or value.startswith("~/")
     # A path may well be `[old] data [2]`. Of the keys that hold text, only `base_url` takes a list too.
     is_structure = re.fullmatch(r"\[.*\]|\{.*\}", value) and (not is_text or key.endswith("url"))
     if not (is_structure or re.fullmatch(r"null|'.*'|\".*\"", value)) and (is_text or not value.isascii()):
-        value = _quoted(str(Path(value).expanduser()) if value.startswith("~/") else value)
+        value = _quoted(value)
     return f"++{key}={value}"
 
 
@@ -78,11 +80,20 @@ def _quoted(text: str) -> str:
     return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
 
 
+def _expand_home(value: Any) -> Any:
+    """No shell does it inside a recipe, nor after `run.dir=`."""
+    if isinstance(value, dict):
+        return {key: _expand_home(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_expand_home, value))
+    return str(Path(value).expanduser()) if isinstance(value, str) and value.startswith("~/") else value
+
+
 def _recipe_file(recipe: str) -> Path:
     known = {file.stem: file for file in shipped_recipes().glob("*.yaml")}
     if recipe in known:
         return known[recipe]
-    file = Path(recipe).expanduser() if recipe.startswith("~/") else Path(recipe)
+    file = Path(_expand_home(recipe))
     if not file.suffix:
         raise unknown("recipe", recipe, known)
     if file.suffix != ".yaml":
@@ -92,6 +103,12 @@ def _recipe_file(recipe: str) -> Path:
         yamls.check_size(text)
         if not isinstance(yaml.compose(text, yamls.Loader), yaml.MappingNode):
             raise InputError("a recipe must be a list of 'key: value' lines")
+        for token in yaml.scan(text, yamls.Loader):
+            if isinstance(token, yaml.ScalarToken) and token.plain and OTHER_BASE.fullmatch(token.value):
+                raise InputError(
+                    f"line {token.start_mark.line + 1}: YAML reads {token.value} as"
+                    f" {yaml.safe_load(token.value)}; put it in quotes, or write a plain number"
+                )
     except (InputError, yaml.YAMLError) as error:
         raise InputError(f"{file}: {yamls.describe(error)}") from None
     return file.resolve()

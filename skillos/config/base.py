@@ -28,7 +28,11 @@ class Settings(BaseModel):
         except ValidationError as failure:
             error = failure.errors()[0]
         key = ".".join(map(str, error["loc"]))
+        if error["type"] == "missing":
+            raise InputError(f"{key} is required")
         if error["type"] == "extra_forbidden":
+            if key in cls.dotted_keys():
+                raise InputError(f"'{key}': in a file, nest the keys instead of joining them with dots")
             value = error["input"]
             raise unknown(
                 "key",

@@ -4,6 +4,7 @@ import pytest
 
 from skillos import InputError
 from skillos.cli.compose import compose
+from skillos.envs import make
 
 RECIPE = "defaults: [smoke, _self_]\nseed: 7\nenv:\n  path: données/消息.csv\n"
 
@@ -62,6 +63,30 @@ def test_a_recipe_as_people_save_it(tmp_path, text):
     assert (config.executor.model, config.train.steps) == ("tiny", 5)
 
 
+def test_a_recipe_means_what_the_same_overrides_do(tmp_path):
+    (file := tmp_path / "mine.yaml").write_text(
+        "run: {dir: ~/a}\nenv: {_target_: a.B, index: ~/b, id: '016'}"
+    )
+    config = compose([f"recipe={file}"])
+    assert config.run.dir == Path.home() / "a"
+    assert config.env == {"name": "custom", "_target_": "a.B", "index": str(Path.home() / "b"), "id": "016"}
+    assert config.env == compose(["env._target_=a.B", "env.index=~/b", "env.id=016"]).env
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("train.steps: 5", "'train.steps': in a file, nest the keys"),
+        ("rewards: {custom: {mine: {weight: 1}}}", "rewards.custom.mine._target_ is required"),
+        ("env:\n  name:\n", "unknown env"),
+    ],
+)
+def test_a_misplaced_or_absent_key_is_named(tmp_path, text, cause):
+    (file := tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        make(**compose([f"recipe={file}"]).env)
+
+
 CHAIN = "a0: &a0 1\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(130))
 
 
@@ -73,6 +98,8 @@ CHAIN = "a0: &a0 1\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(
         ("seed: 1\n---\nseed: 2\n", "line 2: but found another document"),
         ("seed: 1\nbackend:\xa0torch\n\nrun: {}\n", "line 2: could not find expected ':'"),
         ("", "'key: value'"),
+        ("train:\n  steps: 060\n", "line 2: YAML reads 060 as 48"),
+        ("env: {label: 1:30}\n", "line 1: YAML reads 1:30 as 90"),
         ("- seed\n", "'key: value'"),
         ("seed 1\n", "'key: value'"),
         ("env: alfworld\n", "env: {name: alfworld}"),
@@ -82,7 +109,7 @@ CHAIN = "a0: &a0 1\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(
         ("seed: &a [*a]\n", "expands to more than"),
         (CHAIN, "nested more than"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_mistake_in_a_recipe_names_the_file_and_the_cause(tmp_path, text, cause):
     (file := tmp_path / "mine.yaml").write_text(text)
