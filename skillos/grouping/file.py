@@ -37,6 +37,8 @@ class GroupFile(Settings):
         try:
             data = json.loads(text)
             version = data["format"]
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path} is not a group file: line {error.lineno}: {error.msg}") from None
         except (ValueError, RecursionError, KeyError, TypeError):
             raise InputError(f"{path} is not a group file") from None
         check_format(path, version, FORMAT)

@@ -106,6 +106,12 @@ def test_a_damaged_file_is_refused(tmp_path, change, message):
         stored(path)
 
 
+def test_a_slip_in_an_edited_file_is_named_by_its_line(tmp_path):
+    (path := tmp_path / "groups.json").write_text('{\n"format": 1\n"by": "embedding"}')
+    with pytest.raises(InputError, match="line 3: Expecting ','"):
+        stored(path)
+
+
 @pytest.mark.parametrize("text", ["", "[]", "text,category", "[" * 100_000], ids=len)
 def test_another_kind_of_file_is_refused(tmp_path, text):
     (tmp_path / "other").write_text(text)
