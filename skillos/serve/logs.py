@@ -41,7 +41,8 @@ async def curate(files: Sequence[Path], config: Curate) -> None:
             f"{len(reports):,} episodes ({len(new):,} new): {edits[True]:,} edits,"
             f" {edits[False]:,} bad calls. {config.repo} holds {len(library.folder.repo):,} skills."
         )
-        if failed := [posted for posted in map(library.episode, new) if posted.status == "failed"]:
+        # Not only the new ones, since an earlier run may have left some queued. Erased ones have no report.
+        if failed := [p for p in map(library.episode, reports) if p.status == "failed" and p.report]:
             raise Fault(f"{len(failed):,} episodes failed; the same command tries again: {failed[0].error}")
 
 

@@ -66,6 +66,14 @@ def test_curate_stops_at_an_outage_and_resumes(run, tmp_path, monkeypatch):
     assert "2 edits" in run(*args)
 
 
+def test_an_episode_that_fails_after_a_resume_is_reported(run, tmp_path, monkeypatch):
+    script = iter([Fault("down"), Fault("down"), *[Fault("refused"), "Hello."] * 3])
+    monkeypatch.setattr(support, "tally", lambda: Scripted(lambda prompt: next(script)))
+    args = "curate", log(tmp_path, *jobs(1)), TALLY, f"repo={tmp_path / 'skills'}"
+    run(*args, status=75)
+    assert "1 episodes failed; the same command tries again: refused" in run(*args, status=1)
+
+
 def test_logs_as_people_save_them(run, tmp_path):
     file = log(tmp_path, *jobs(1, 2))
     clean, text = read_logs(file, Logs()), file.read_text()
