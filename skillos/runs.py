@@ -113,7 +113,9 @@ class RunFolder:
 
 
 def check_format(path: Path, version: object, newest: int) -> None:
-    if not isinstance(version, int) or version > newest:
+    if not isinstance(version, int):
+        raise InputError(f"{path} is damaged: its format is {version!r}, not a whole number")
+    if version > newest:
         raise InputError(f"{path} has format {version}, and this SkillOS reads up to {newest}; upgrade it")
 
 

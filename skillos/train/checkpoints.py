@@ -48,6 +48,8 @@ class Checkpoint:
 class Checkpoints:
     def __init__(self, run: RunFolder) -> None:
         self.run = run
+        self.tested = run.path / ".tested"
+        """Holds the final tests that have finished, until the run has its summary."""
 
     def all(self) -> list[Checkpoint]:
         return sorted(map(Checkpoint.read, self.run.checkpoints.glob("step-*")), key=lambda c: c.step)

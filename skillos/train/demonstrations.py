@@ -15,6 +15,8 @@ from skillos.skills.calls import format_call
 from skillos.tables import json_rows
 from skillos.train.rollouts import Rollouts
 
+ROLES = ("system", "user", "assistant")
+
 
 @dataclass(frozen=True)
 class Demonstration:
@@ -26,15 +28,12 @@ class Demonstration:
 def read_demonstrations(path: Path) -> list[Demonstration]:
     demonstrations = []
     for place, row in json_rows(path):
-        match row.get("messages"):
-            case [*prompt, {"role": "assistant", "content": str(reply)}] if prompt and all(
-                map(_is_text, prompt)
-            ):
+        listed = row.get("messages")
+        match [_message(place, message) for message in listed] if isinstance(listed, list) else None:
+            case [*prompt, {"role": "assistant", "content": reply}] if prompt:
                 demonstrations.append(Demonstration(prompt, reply))
             case _:
-                raise InputError(
-                    f"{place}: expected 'messages' with role and content, the last the assistant's"
-                )
+                raise InputError(f"{place}: expected 'messages' that end with the assistant's reply")
     if not demonstrations:
         raise InputError(f"{path} has no demonstrations")
     return demonstrations
@@ -72,5 +71,11 @@ def _insert_call(skill: Skill) -> str:
     return format_call("insert_skill", {"skill_name": skill.name, "content": content})
 
 
-def _is_text(message: object) -> bool:
-    return isinstance(message, dict) and all(isinstance(message.get(key), str) for key in ("role", "content"))
+def _message(place: str, message: object) -> Message:
+    """A chat template would drop an unknown role without a word, and only `content` is trained on."""
+    match message:
+        case {"tool_calls": calls} if calls:
+            raise InputError(f"{place}: write calls in 'content', as the curator does, not in 'tool_calls'")
+        case {"role": str(role), "content": str(content)} if role.strip().lower() in ROLES:
+            return {"role": role.strip().lower(), "content": content}
+    raise InputError(f"{place}: each message needs a text 'content' and a 'role' among {', '.join(ROLES)}")

@@ -1,6 +1,7 @@
 """What surrounds either back end's loop: claim the run folder, go back to its last checkpoint, conclude."""
 
 import asyncio
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 
@@ -52,3 +53,4 @@ def _opened(run: RunFolder, config: Config) -> Iterator[Logbook]:
             console.print(f"resuming {run.path} after step {done}" if last else f"training in {run.path}")
         yield logbook
         logbook.conclude()
+        shutil.rmtree(saved.tested, ignore_errors=True)

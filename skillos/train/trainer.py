@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shutil
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine, Sequence
@@ -69,6 +68,8 @@ class Trainer(ABC):
         for step in range(done + 1, self.settings.steps + 1):
             started = time.monotonic()
             mine, groups = await self._play(step)
+            if self._validates(step):  # a stop in validation leaves weights that belong to no finished step
+                self._save(step - 1)
             update = self._update([s for g in mine for s in samples(g, self.rollouts.terms, self.settings)])
             row = {"step": step, **step_metrics(groups, self.rollouts.terms), **update}
             validation = await self._validate(step)
@@ -130,19 +131,21 @@ class Trainer(ABC):
             raise
         return mine, sorted(groups, key=lambda group: group.number)
 
-    async def _validate(self, step: int) -> list[Entry]:
+    def _validates(self, step: int) -> bool:
         every = self.settings.validate_every
-        if not every or (step % every and step != self.settings.steps):
+        return bool(every) and (step % every == 0 or step == self.settings.steps)
+
+    async def _validate(self, step: int) -> list[Entry]:
+        if not self._validates(step):
             return []
         return await self._trial("val", "skillos", step, self.settings.validation_streams)
 
     async def _test(self) -> None:
         """Each of the three can take hours, so a run that is stopped keeps those that have finished."""
-        kept = self.saved.run.path / ".tested"
         tested = {"none": None, "untrained": self.saved.all()[0], "trained": self.saved.best()}
         for label, checkpoint in tested.items():
             step = checkpoint.step if checkpoint else None
-            file = kept / f"{label}-{step}.jsonl"
+            file = self.saved.tested / f"{label}-{step}.jsonl"
             if self.logbook:
                 console.print(f"test: {label}" + (f" (step {step})" if checkpoint else ""))
             if not self.ranks.gather(file.exists())[0]:
@@ -154,8 +157,6 @@ class Trainer(ABC):
                     write_text(file, "".join(json.dumps(entry.plain()) + "\n" for entry in entries))
             if self.ranks.main:
                 self.saved.run.episodes.append(Log(file))
-        if self.ranks.main:
-            shutil.rmtree(kept)
 
     async def _trial(
         self, phase: Literal["val", "test"], label: str, step: int | None, streams: int

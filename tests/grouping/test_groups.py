@@ -94,6 +94,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     ("change", "message"),
     [
         ({"format": 2}, "upgrade"),
+        ({"format": "1"}, "not a whole number"),
         ({"groups": []}, "not a group file"),
         ({"groups": [{"tasks": ["0"]}]}, "at least 2"),
         ({"digests": {}}, "another text"),

@@ -1,10 +1,13 @@
 """Mistakes in a config are found before a model loads or a folder is made."""
 
+import json
+
 import pytest
 
 from skillos.cli.compose import compose
 from skillos.errors import InputError
 from skillos.train import train
+from skillos.train.demonstrations import Demonstration, read_demonstrations
 
 
 @pytest.mark.parametrize(
@@ -33,3 +36,21 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(overrides, cause, tmp_path, 
         train(compose(["recipe=smoke", *overrides]))
     assert cause in str(caught.value) and "\n" not in str(caught.value)
     assert not (tmp_path / "runs").exists()
+
+
+def demonstration(folder, *messages):
+    (file := folder / "demonstrations.jsonl").write_text(json.dumps({"messages": messages}))
+    return read_demonstrations(file)[0]
+
+
+def test_the_roles_of_a_demonstration_may_be_in_any_case(tmp_path):
+    read = demonstration(tmp_path, {"role": " User", "content": "a"}, {"role": "ASSISTANT", "content": "b"})
+    assert read == Demonstration([{"role": "user", "content": "a"}], "b")
+
+
+@pytest.mark.parametrize(
+    ("role", "more", "cause"), [("human", {}, "'role' among"), ("user", {"tool_calls": [{}]}, "tool_calls")]
+)
+def test_a_demonstration_that_would_lose_a_part_is_refused(tmp_path, role, more, cause):
+    with pytest.raises(InputError, match=f"line 1: .*{cause}"):
+        demonstration(tmp_path, {"role": role, "content": "a"}, {"role": "assistant", "content": "", **more})

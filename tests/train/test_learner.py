@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from skillos.config import Config
+from skillos.errors import Fault
 from skillos.llm import Sampled
 from skillos.llm.local import Host
 from skillos.train.torch_backend.learner import Learner
@@ -90,3 +91,11 @@ def test_the_kl_term_pulls_back_to_the_policy_of_step_zero(lora):
 def test_a_second_epoch_is_clipped_where_the_first_has_gone_far_enough():
     (first, second), _ = gradient_of_update(learner(epochs=2), SAMPLES[2:3])
     assert any(gradient.any() for gradient in first) and not any(gradient.any() for gradient in second)
+
+
+def test_a_gradient_that_is_not_finite_changes_no_weight():
+    made = learner()
+    before = made.policy.snapshot()
+    with pytest.raises(Fault, match="not finite"):
+        made.update([(SAMPLES[0][0], math.nan)])
+    torch.testing.assert_close(made.policy.snapshot(), before, rtol=0, atol=0)

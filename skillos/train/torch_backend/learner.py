@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from skillos.config.train import Train
+from skillos.errors import Fault
 from skillos.llm import Sampled
 from skillos.llm.local.scoring import score
 from skillos.train.demonstrations import Demonstration
@@ -114,9 +115,9 @@ class Learner:
         self.ranks.add_up(gradients)
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = gradient
-        norm = torch.nn.utils.clip_grad_norm_(
-            parameters, self.settings.max_grad_norm, error_if_nonfinite=True
-        )
+        norm = torch.nn.utils.clip_grad_norm_(parameters, self.settings.max_grad_norm)
+        if not norm.isfinite():
+            raise Fault("the gradient is not finite")
         self.optimizer.param_groups[0]["lr"] = learning_rate
         self.optimizer.step()
         self.optimizer.zero_grad()

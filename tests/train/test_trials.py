@@ -1,9 +1,13 @@
+from unittest.mock import Mock
+
 import pytest
 
 from skillos.config import Config
 from skillos.errors import Stopped
 from skillos.runs import RunFolder
 from skillos.train import train, trials
+from skillos.train.checkpoints import Checkpoints
+from skillos.train.logbook import Logbook
 from tests.micro import micro_settings, write_micro_model
 
 
@@ -26,6 +30,19 @@ def test_a_run_stopped_in_its_final_test_plays_only_what_is_left(tmp_path, monke
     monkeypatch.setattr(trials, "trial", stopped_once)
     with pytest.raises(Stopped):
         run("stopped")
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(Logbook, "conclude", Mock(side_effect=OSError("no space for the summary")))
+        run("stopped")
     assert list(run("stopped").episodes) == list(unbroken.episodes)
     assert played == ["none", "untrained", "trained", "trained"]
     assert not (tmp_path / "stopped/.tested").exists()
+
+
+@pytest.mark.slow
+def test_a_run_stopped_in_validation_keeps_the_steps_before_it(tmp_path, monkeypatch):
+    model = write_micro_model(tmp_path / "model")
+    settings = micro_settings(model, tmp_path / "run", steps=3, groups=1, rollouts=2, validate_every=3)
+    monkeypatch.setattr(trials, "trial", Mock(side_effect=Stopped))
+    with pytest.raises(Stopped):
+        train(Config.parse(settings))
+    assert Checkpoints(RunFolder(tmp_path / "run")).last().step == 2
