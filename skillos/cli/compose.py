@@ -28,6 +28,13 @@ def compose(args: Sequence[str], default_recipe: str | None = None) -> Config:
     return Config.parse(compose_plain(args, default_recipe))
 
 
+def compose_eval(args: Sequence[str]) -> Config:
+    """The quickstart's small executor is a fit default for routing alone."""
+    chosen = dict(map(split, args))
+    on_routing = chosen.get("env", "routing") == "routing" and "env._target_" not in chosen
+    return compose(args, default_recipe="quickstart" if on_routing else None)
+
+
 def compose_plain(args: Sequence[str], default_recipe: str | None = None) -> dict[str, Any]:
     pairs = [split(arg) for arg in args]
     chosen = dict(pairs)

@@ -16,15 +16,13 @@ A curator is a run folder, a checkpoint, an export, a hub id, or a name at curat
 def main(args: list[str]) -> None:
     import asyncio
 
-    from skillos.cli.compose import compose, split
+    from skillos.cli.compose import compose_eval
     from skillos.config import Config
     from skillos.evaluate.plan import curator_label, varied
     from skillos.evaluate.run import evaluate
     from skillos.train.curators import curator_settings, curator_step
 
-    chosen = dict(map(split, args))
-    on_routing = chosen.get("env", "routing") == "routing" and "env._target_" not in chosen
-    config = compose(args, default_recipe="quickstart" if on_routing else None)
+    config = compose_eval(args)
     further = {label: varied(config, "curator", label) for label in config.eval.curators}
     curated = {"skillos": config} | {curator_label(label): variant for label, variant in further.items()}
     steps = {label: curator_step(c.curator.model) for label, c in curated.items() if c.curator.model}

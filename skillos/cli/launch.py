@@ -19,7 +19,7 @@ COMMANDS = ("train", "eval", "doctor")
 
 
 def main(args: list[str]) -> None:
-    from skillos.cli.compose import compose
+    from skillos.cli.compose import compose, compose_eval
     from skillos.envs import make
     from skillos.experiments import slurm
     from skillos.experiments.launch import launch
@@ -34,7 +34,7 @@ def main(args: list[str]) -> None:
         raise unknown("command to launch", command, COMMANDS)
     # Servers take minutes to start, so all that can be checked without them comes first.
     if command == "eval":
-        config = compose(rest)
+        config = compose_eval(rest)
         env = make(**config.env)
         env.tasks(env.split)
     else:

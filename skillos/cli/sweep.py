@@ -52,7 +52,8 @@ def main(args: list[str]) -> None:
     print(table(rows))
     statuses = {row["dir"]: row["status"] for row in rows}
     if "done" in statuses.values() and set(statuses.values()) <= {"done", "failed"}:
-        write_report([sweep.path], sweep.path / "report.html")
+        with sweep.lock:
+            write_report([sweep.path], sweep.path / "report.html")
         print(f"Report: {sweep.path / 'report.html'}")
     if failed := sum(statuses[point.folder.path.name] == "failed" for point in chosen):
         raise Fault(f"{failed} of {len(chosen)} points failed; the same command tries them again")

@@ -117,10 +117,15 @@ class Sweep:
                 row["val_success"] = max((score for score in scores if score is not None), default=None)
         return _best_first(rows)
 
+    @property
+    def lock(self) -> FileLock:
+        """The tasks of a job array all write to the sweep's folder."""
+        return FileLock(self.path / ".sweep.lock")
+
     @contextmanager
     def _rows(self) -> Iterator[dict[str, dict[str, Any]]]:
         self.path.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path / ".sweep.lock"):  # the tasks of a job array all write here
+        with self.lock:
             stored = read_points(self._file) if self._file.exists() else []
             rows = {str(point.dir): point.model_dump(mode="json") for point in stored}
             yield rows
