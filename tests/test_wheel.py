@@ -1,4 +1,4 @@
-"""The wheel, installed into an empty environment away from the checkout."""
+"""The wheel, built from a git URL and installed into an empty environment away from the checkout."""
 
 import os
 import subprocess
@@ -18,10 +18,23 @@ def run(*command, cwd):
     return subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
 
 
+def git_url(folder):
+    """Of a new repository that holds the working tree, without what git ignores."""
+    git = ["git", f"--git-dir={folder}", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    tree = [*git, f"--work-tree={ROOT}"]
+    for command in (
+        [*git, "init", "--bare"],
+        [*tree, "add", "."],
+        [*tree, "commit", "--no-gpg-sign", "-mAll"],
+    ):
+        subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+    return f"git+{folder.as_uri()}"
+
+
 @pytest.mark.slow
 def test_the_wheel_is_whole_and_its_base_install_is_small(tmp_path):
     pip = [sys.executable, "-m", "pip"]
-    built = run(*pip, "wheel", "--no-deps", ROOT, cwd=tmp_path)
+    built = run(*pip, "wheel", "--no-deps", git_url(tmp_path / "skillos.git"), cwd=tmp_path)
     assert built.returncode == 0, built.stderr
     (wheel,) = tmp_path.glob("*.whl")
     shipped = {name.removeprefix("skillos/") for name in zipfile.ZipFile(wheel).namelist()}

@@ -1,0 +1,53 @@
+"""The commands of docs/serve.md, with a scripted curator in place of a trained one."""
+
+import json
+import shlex
+
+import pytest
+
+from skillos import cli
+from skillos.cli.compose import compose_plain
+from skillos.config.serve import Serve
+from tests.helpers import insert, update
+from tests.serve.support import CHAT, TALLY
+from tests.test_manual import ROOT, blocks
+
+PAGE = "".join(blocks("bash", ROOT / "docs/serve.md")).replace("[\n", "[").replace(",\n", ",")
+
+
+def commands(start):
+    found = [shlex.split(line, comments=True)[1:] for line in PAGE.splitlines() if line.startswith(start)]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("words", commands("skillos serve"))
+def test_the_servers_settings_are_valid(words):
+    assert Serve.parse(compose_plain(words[1:])).repo.name == "skills"
+
+
+async def test_the_requests_are_answered(served):
+    http = served().http
+    for url, *body in commands("curl"):
+        fields = json.loads(body[1]) if body else None
+        answer = await http.request("POST" if body else "GET", f"http://{url}", json=fields)
+        assert answer.is_success
+    assert answer.json()["status"] == "queued"
+
+
+def test_logs_are_curated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "logs.jsonl").write_text(json.dumps({"output": {"result": {"messages": CHAT, "reward": 1}}}))
+    (words,) = commands("skillos curate")
+    cli.main([TALLY if word.startswith("curator=") else word for word in words])
+    assert (tmp_path / "skills/heat-food/SKILL.md").exists()
+
+
+@pytest.mark.parametrize("words", commands("skillos skills"), ids=" ".join)
+async def test_a_folder_is_looked_at_and_undone(words, served, tmp_path, capsys):
+    earlier = "".join(insert(f"skill-{number}") for number in range(10))
+    server = served(earlier + insert("heat-food") + update("skill-0", new_name="edit-12"))
+    await server.tell(id="ticket-1")
+    server.stop()
+    cli.main([*words[:2], str(tmp_path), *words[3:]])
+    assert capsys.readouterr().out
