@@ -167,7 +167,9 @@ def measure(args: argparse.Namespace) -> None:
 
 def side(args: argparse.Namespace, micro_batch: int) -> dict[str, float]:
     command = [sys.executable, __file__, args.run, f"--steps={args.steps}", f"--side={micro_batch}"]
-    return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+    result = subprocess.check_output(command, text=True).splitlines()[-1]
+    print(f"TRL, micro-batch {micro_batch}:" if micro_batch else "SkillOS:", result, flush=True)
+    return json.loads(result)
 
 
 def main() -> None:

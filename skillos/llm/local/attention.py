@@ -23,7 +23,8 @@ def grouped_sdpa(
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     rows = query.reshape(batch, key.shape[1], -1, width) * (options.get("scaling") or width**-0.5)
     scores = (rows @ key.mT).view(batch, heads, length, -1)
-    weights = (scores + torch.where(attention_mask, 0, -torch.inf).to(scores.dtype)).softmax(-1)
+    hidden = torch.finfo(scores.dtype).min  # not infinity, which gives NaN for padding that sees nothing
+    weights = (scores + torch.where(attention_mask, 0, hidden).to(scores.dtype)).softmax(-1)
     output = weights.view(*rows.shape[:3], -1) @ value
     return output.view(batch, heads, length, -1).transpose(1, 2).contiguous(), None
 

@@ -185,3 +185,10 @@ def test_the_in_place_adapter_gives_pefts_outputs_and_gradients(device, dtype, t
 
     for found, wanted in zip(results(ours), results(stock), strict=True):
         assert (found - wanted).norm() < tolerance * wanted.norm()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_padding_on_the_left_changes_nothing(device):
+    model, tokens = random_model(device, GROUPED_SDPA), torch.tensor([[0, 0, 3, 4]], device=device)
+    padded = model(tokens, attention_mask=tokens > 0).logits[:, 2:]
+    torch.testing.assert_close(padded, model(tokens[:, 2:]).logits, rtol=1e-4, atol=1e-4)
