@@ -7,6 +7,6 @@ grouping:
   min_size: 2
   size: 3  # a group of two gives task credit only to edits of an empty repository
 train:
-  steps: 12
+  steps: 18
 eval:
   seeds: 4
