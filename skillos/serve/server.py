@@ -62,10 +62,11 @@ async def _http(service: Service, listener: socket.socket, token: str) -> None:
     server = uvicorn.Server(settings)
     try:
         await server.serve([listener])
-    finally:
-        # When cancelled, uvicorn leaves the event loop watching a descriptor that the next socket may get.
-        for listening in server.servers if server.started else []:
-            listening.close()
+    except asyncio.CancelledError:
+        # uvicorn would leave the app running, and the loop watching a descriptor that another socket may get.
+        if server.started:
+            await server.shutdown([listener])
+        raise
 
 
 async def _until_one_ends(jobs: list[Coroutine[Any, Any, None]]) -> None:

@@ -23,3 +23,4 @@ async def test_a_cancelled_server_leaves_the_loop_watching_nothing(tmp_path):
     server.cancel()
     await asyncio.wait([server])
     assert not asyncio.get_running_loop().remove_reader(listener.fd)
+    assert asyncio.all_tasks() == {asyncio.current_task()}

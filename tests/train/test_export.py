@@ -131,8 +131,9 @@ def test_a_stored_export_still_curates_and_a_newer_one_is_refused(tmp_path, caps
 
 
 def test_the_agents_benchmark_runs_on_a_smoke_run(lora):
+    shape = "--categories=2", "--per-category=2"
     printed = subprocess.check_output(
-        [sys.executable, ROOT / "scripts" / "bench_agent.py", lora, "--streams=2"]
+        [sys.executable, ROOT / "scripts" / "bench_agent.py", lora, "--streams=2", *shape]
     )
     result = json.loads(printed.splitlines()[-1])
     # The tiny curator writes no skill, so the agent does exactly as it does alone.

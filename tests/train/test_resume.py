@@ -171,7 +171,7 @@ def test_two_ranks_with_unequal_work_and_pace_make_the_same_updates_as_one(recip
         "--master-addr=127.0.0.1",
         f"--master-port={port}",
     ]
-    late = arguments(recipe, "null", "env._target_=tests.train.test_resume.Late")
+    late = arguments(recipe, "null", "env._target_=tests.train.test_resume.Late", "env.name=worlds")
     command = [sys.executable, *torchrun, "-m", "skillos", *late]
     environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
     subprocess.run(command, cwd=tmp_path, env=environment, check=True)
