@@ -7,7 +7,6 @@ that ignores its skill 30% of the time. Each arm's learning rate is chosen on va
 """
 
 import argparse
-import asyncio
 import json
 import multiprocessing
 import sys
@@ -17,17 +16,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from bare_training import Training
 
-from skillos import envs
 from skillos.config import Config
-from skillos.llm.roles import Models
-from skillos.methods.loop import together
 from skillos.train import trials
-from skillos.train.advantages import samples
-from skillos.train.rollouts import Rollouts
-from skillos.train.torch_backend.learner import Learner
-from skillos.train.torch_backend.policy import Policy
-from skillos.train.torch_backend.ranks import Ranks
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.micro import micro_settings, write_micro_model
@@ -45,32 +37,20 @@ STREAMS = 12
 POINTS = 8
 
 
-async def curve(arm: str, rate: float, seed: int, steps: int, phase: str) -> np.ndarray:
+def train(arm: str, rate: float, seed: int, steps: int, phase: str) -> np.ndarray:
     """Rows of episodes spent and success, from step 0 on. Validation needs only the last."""
+    torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         model = write_micro_model(Path(folder), seed)
         settings = micro_settings(model, model, NOISE, learning_rate=rate, **ARMS[arm])
-        config = Config.parse(settings | {"seed": seed, "grouping": {"size": 10}})
-        models = Models(config)
-        policy = Policy(config, models.host)
-        models["curator"] = policy.sampler
-        learner = Learner(policy, Ranks("cpu"), config.train, config.curator.temperature)
-        rollouts, episodes, rows = Rollouts(config, envs.make(**config.env), models), 0, []
+        training, rows = Training(Config.parse(settings | {"seed": seed, "grouping": {"size": 10}})), []
         for step in range(steps + 1):
             if step:
-                groups = await together(map(rollouts.play, rollouts.numbers(step)))
-                learner.update([s for group in groups for s in samples(group, rollouts.terms, config.train)])
-                episodes += sum(group.episodes for group in groups)
+                training.step()
             if step == steps or (phase == "test" and step % (steps // POINTS) == 0):
-                streams = range(STREAMS * (4 if step == steps else 1))
-                entries = await trials.trial(rollouts, phase, "skillos", step, streams)
-                rows.append((episodes, trials.success(entries, config)))
+                entries = training.trial(phase, STREAMS * (4 if step == steps else 1))
+                rows.append((training.episodes, trials.success(entries, training.config)))
     return np.array(rows)
-
-
-def train(arm: str, rate: float, seed: int, steps: int, phase: str) -> np.ndarray:
-    torch.set_num_threads(1)
-    return asyncio.run(curve(arm, rate, seed, steps, phase))
 
 
 def tune(pool: Executor, arm: str, seeds: int, steps: int) -> dict[float, float]:

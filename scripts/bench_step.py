@@ -9,7 +9,6 @@ several micro-batch sizes, and its fastest counts.
 """
 
 import argparse
-import asyncio
 import json
 import resource
 import subprocess
@@ -20,49 +19,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from bare_training import Training
 
-from skillos import envs
-from skillos.config import Config
-from skillos.llm import Sampled
 from skillos.llm.local import Generate
 from skillos.llm.local.lora import InPlaceLora
-from skillos.llm.roles import Models
-from skillos.methods.loop import together
 from skillos.runs import RunFolder
-from skillos.train.advantages import samples
 from skillos.train.checkpoints import Checkpoints
-from skillos.train.rollouts import Rollouts
-from skillos.train.torch_backend.learner import Learner
-from skillos.train.torch_backend.policy import Policy
-from skillos.train.torch_backend.ranks import Ranks
 
 
-class Work:
-    """What both sides have in common: the policy at step 0, and the groups of each step."""
-
-    def __init__(self, run: RunFolder) -> None:
-        self.config: Config = run.config
-        models = Models(self.config)
-        self.policy = Policy(self.config, models.host)
-        self.policy.load(Checkpoints(run).all()[0].curator)
-        models["curator"] = self.policy.sampler
-        self.rollouts = Rollouts(self.config, envs.make(**self.config.env), models)
-        self.steps = self.tokens = 0
-
-    def play(self) -> list[tuple[Sampled, float]]:
-        self.steps += 1
-        groups = asyncio.run(together(map(self.rollouts.play, self.rollouts.numbers(self.steps))))
-        batch = [s for group in groups for s in samples(group, self.rollouts.terms, self.config.train)]
-        self.tokens += sum(len(sampled.prompt) + len(sampled.reply) for sampled, _ in batch)
-        return batch
-
-
-def ours(work: Work, steps: int) -> dict[str, float]:
-    learner = Learner(work.policy, Ranks("auto"), work.config.train, work.config.curator.temperature)
+def ours(work: Training, steps: int) -> dict[str, float]:
     operations = count_operations(work.policy.network.model)
     started = time.perf_counter()
     for _ in range(steps):
-        learner.update(work.play())
+        work.step()
     seconds = time.perf_counter() - started
     share = sum(operations) / seconds / matmul_peak(work.policy.network.dtype)
     return {"seconds": seconds, "share_of_matmul_peak": round(share, 2)}
@@ -105,7 +74,7 @@ def with_generate(self: Generate, drafts: list[Any], wanted: Any) -> list[Any]:
     return drafts
 
 
-def trl(work: Work, steps: int, micro_batch: int) -> dict[str, float]:
+def trl(work: Training, steps: int, micro_batch: int) -> dict[str, float]:
     from datasets import Dataset
     from trl import GRPOConfig, GRPOTrainer
 
@@ -158,7 +127,8 @@ def trl(work: Work, steps: int, micro_batch: int) -> dict[str, float]:
 
 
 def measure(args: argparse.Namespace) -> None:
-    work = Work(RunFolder(args.run))
+    run = RunFolder(args.run)
+    work = Training(run.config, Checkpoints(run).all()[0].curator)
     result = trl(work, args.steps, args.side) if args.side else ours(work, args.steps)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     per_step = {"seconds": round(result["seconds"] / args.steps, 1), "tokens": work.tokens // args.steps}

@@ -1,0 +1,46 @@
+"""The real rollouts and learner without a run folder, for the benchmarks that count what they spend."""
+
+import asyncio
+from pathlib import Path
+from typing import Literal
+
+from skillos import envs
+from skillos.config import Config
+from skillos.llm import Sampled
+from skillos.llm.roles import Models
+from skillos.methods.loop import together
+from skillos.methods.records import Entry
+from skillos.train import trials
+from skillos.train.advantages import samples
+from skillos.train.rollouts import Rollouts
+from skillos.train.torch_backend.learner import Learner
+from skillos.train.torch_backend.policy import Policy
+from skillos.train.torch_backend.ranks import Ranks
+
+
+class Training:
+    def __init__(self, config: Config, curator: Path | None = None) -> None:
+        self.config, models = config, Models(config)
+        self.policy = Policy(config, models.host)
+        if curator:
+            self.policy.load(curator)
+        models["curator"] = self.policy.sampler
+        self.rollouts = Rollouts(config, envs.make(**config.env), models)
+        self.learner = Learner(self.policy, Ranks("auto"), config.train, config.curator.temperature)
+        self.learner.begin()
+        self.steps = self.episodes = self.tokens = 0
+
+    def play(self) -> list[tuple[Sampled, float]]:
+        """The next step's curations, each with its advantage."""
+        self.steps += 1
+        groups = asyncio.run(together(map(self.rollouts.play, self.rollouts.numbers(self.steps))))
+        batch = [s for group in groups for s in samples(group, self.rollouts.terms, self.config.train)]
+        self.episodes += sum(group.episodes for group in groups)
+        self.tokens += sum(len(sampled.prompt) + len(sampled.reply) for sampled, _ in batch)
+        return batch
+
+    def step(self) -> None:
+        self.learner.update(self.play())
+
+    def trial(self, phase: Literal["val", "test"], streams: int) -> list[Entry]:
+        return asyncio.run(trials.trial(self.rollouts, phase, "skillos", self.steps, range(streams)))
