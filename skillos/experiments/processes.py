@@ -17,6 +17,8 @@ SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 POLL_SECONDS = 0.2
 GRACE_SECONDS = 30
 TORCHRUN = "torch.distributed.run"
+WATCHDOG = 'read _; kill -s TERM -- "-$0" && sleep "$1" && kill -s KILL -- "-$0"'
+"""Ends a process group when its input closes, which happens even if we get SIGKILL and cannot clean up."""
 
 
 class Signalled(Stopped):
@@ -31,6 +33,7 @@ class Processes:
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env = {**os.environ, **env}
         self._started: list[subprocess.Popen[bytes]] = []
+        self._watchdogs: list[subprocess.Popen[bytes]] = []
         self._servers: dict[subprocess.Popen[bytes], Path] = {}
         self._signals: list[int] = []
 
@@ -74,8 +77,10 @@ class Processes:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(deadline - time.monotonic())
         self._signal_all(signal.SIGKILL)  # a server's workers may outlive it, holding their GPUs
-        for process in self._started:
-            process.wait()
+        for watchdog in self._watchdogs:
+            watchdog.kill()
+        for process in self._started + self._watchdogs:
+            process.communicate()
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
@@ -92,6 +97,7 @@ class Processes:
                 start_new_session=True,
             )
         self._started.append(process)
+        self._watchdogs.append(_watch(process))
         return process
 
     def _trouble(self) -> Exception | None:
@@ -110,6 +116,16 @@ class Processes:
 
 def last_line(log: Path) -> str:
     return log.read_text(errors="replace").strip().rpartition("\n")[2][-300:]
+
+
+def _watch(process: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        ["/bin/sh", "-c", WATCHDOG, str(process.pid), str(GRACE_SECONDS)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 def _ask_to_save(process: subprocess.Popen[bytes], ranks: bool) -> None:

@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
@@ -11,6 +10,7 @@ import pytest
 
 from skillos.envs.workers import Pool
 from skillos.errors import Fault
+from tests.processes import eventually, running
 
 JOBS = "tests.envs.jobs:do"
 
@@ -20,21 +20,6 @@ def pool():
     pool = Pool(JOBS, size=2, timeout=300)
     yield pool
     pool.close()
-
-
-def running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return value
 
 
 def pid_in(file):

@@ -13,7 +13,7 @@ from skillos.experiments import placement
 from skillos.runs import RunFolder
 from skillos.train import verl_backend
 from skillos.train.checkpoints import Checkpoints
-from tests.experiments.waiting import assert_nothing_is_left, eventually
+from tests.processes import assert_nothing_is_left, eventually
 
 NO_DATA = ["env=routing", "grouping.size=3"]
 

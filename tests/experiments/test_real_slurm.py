@@ -19,8 +19,8 @@ import pytest
 from skillos.experiments.slurm import ask
 from skillos.files import shipped
 from skillos.runs import RunFolder
-from tests.experiments.waiting import assert_nothing_is_left, eventually
 from tests.helpers import skillos
+from tests.processes import assert_nothing_is_left, eventually
 from tests.train.verl.launcher import ON_A_CPU, QUIET, STAND_IN
 
 pytestmark = [

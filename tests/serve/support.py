@@ -1,7 +1,6 @@
 import asyncio
 import multiprocessing
 import re
-import socket
 import time
 from contextlib import contextmanager, suppress
 
@@ -9,6 +8,7 @@ import httpx
 
 from skillos import cli
 from tests.helpers import Scripted, content, insert, update
+from tests.processes import free_port
 
 CHAT = [{"role": "user", "content": "heat an egg"}, {"role": "assistant", "content": "microwave"}]
 TALLY = "curator.custom={_target_: tests.serve.support.tally}"
@@ -49,8 +49,7 @@ def server_process(*args):
     """`skillos serve` on a free port, killed at the end. It is forked, which spares it seconds of imports."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["skillos.serve.server", "skillos.cli.compose", __name__])
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     process = context.Process(target=cli.main, args=(["serve", f"port={port}", *args],))
     process.start()
     try:

@@ -22,6 +22,7 @@ from skillos.runs import RunFolder
 from skillos.train.checkpoints import Checkpoints
 from skillos.train.torch_backend.learner import Learner
 from tests.micro import Follower, Worlds, micro_settings, write_micro_model
+from tests.processes import free_port
 
 pytestmark = pytest.mark.slow
 STEPS = 6
@@ -162,14 +163,12 @@ def test_a_folder_of_other_files_is_left_alone(recipe, tmp_path, capsys):
 
 def test_two_ranks_with_unequal_work_and_pace_make_the_same_updates_as_one(recipe, unbroken, tmp_path):
     """Also pitfall 33: with no `run.dir`, both ranks find the one folder."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     torchrun = [
         "-m",
         "torch.distributed.run",
         "--nproc-per-node=2",
         "--master-addr=127.0.0.1",
-        f"--master-port={port}",
+        f"--master-port={free_port()}",
     ]
     late = arguments(recipe, "null", "env._target_=tests.train.test_resume.Late", "env.name=worlds")
     command = [sys.executable, *torchrun, "-m", "skillos", *late]
