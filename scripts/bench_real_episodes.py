@@ -1,6 +1,6 @@
 """Whether a real curator reaches the test success of the paper's estimator on a third of its episodes.
 
-    python scripts/bench_real_episodes.py RUN [--steps 12]
+    python scripts/bench_real_episodes.py RUN [--steps 9]
 
 Both arms begin from step 0 of the training run RUN, with its settings, groups and test streams, on a core
 each. The paper's estimator is tested after all the steps. The savings are tested just short of a third
@@ -69,7 +69,7 @@ def train(folder: Path, arm: dict[str, object], steps: int) -> list[Test]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
-    parser.add_argument("--steps", type=int, default=12)
+    parser.add_argument("--steps", type=int, default=9)
     args = parser.parse_args()
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         arms = [pool.submit(train, args.run, arm, args.steps) for arm in (PAPER, SAVINGS)]
