@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -110,12 +111,23 @@ def _recipe_file(recipe: str) -> Path:
         yamls.check_size(text)
         if not isinstance(yaml.compose(text, yamls.Loader), yaml.MappingNode):
             raise InputError("a recipe must be a list of 'key: value' lines")
-        for token in yaml.scan(text, yamls.Loader):
-            if isinstance(token, yaml.ScalarToken) and token.plain and OTHER_BASE.fullmatch(token.value):
-                raise InputError(
-                    f"line {token.start_mark.line + 1}: YAML reads {token.value} as"
-                    f" {yaml.safe_load(token.value)}; put it in quotes, or write a plain number"
-                )
+        _check_not_retyped(text)
     except (InputError, yaml.YAMLError) as error:
         raise InputError(f"{file}: {yamls.describe(error)}") from None
     return file.resolve()
+
+
+def _check_not_retyped(text: str) -> None:
+    """Refuse a bare `016` anywhere, and a bare `1.10` or `no` where a name belongs."""
+    key = ""
+    for before, token in pairwise(yaml.scan(text, yamls.Loader)):
+        if not (isinstance(token, yaml.ScalarToken) and token.plain):
+            continue
+        typed = token.value
+        key = typed if isinstance(before, yaml.KeyToken) else key
+        is_name = isinstance(before, yaml.ValueToken) and TEXT_KEY.search(key)
+        if OTHER_BASE.fullmatch(typed) or (is_name and re.fullmatch(r"\w[\w.+-]*", typed)):
+            read = OmegaConf.create(f"value: {typed}").value
+            if read is not None and str(read) != typed:
+                advice = "put it in quotes" if is_name else "put it in quotes, or write a plain number"
+                raise InputError(f"line {token.start_mark.line + 1}: YAML reads {typed} as {read}; {advice}")
