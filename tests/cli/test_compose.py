@@ -112,7 +112,7 @@ CHAIN = "a0: &a0 1\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(
         ("seed: &a [*a]\n", "expands to more than"),
         (CHAIN, "nested more than"),
     ],
-    ids=range(15),
+    ids=lambda text: text[:20],
 )
 def test_a_mistake_in_a_recipe_names_the_file_and_the_cause(tmp_path, text, cause):
     (file := tmp_path / "mine.yaml").write_text(text)
