@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 
 from skillos import envs
 from skillos.config import Config
@@ -29,10 +29,24 @@ def conduct(
         async with envs.make(**config.env) as env, Models(config) as models:
             await make_trainer(config, env, models, ranks, Checkpoints(run), logbook).run()
 
-    with _opened(run, config) if ranks.main else nullcontext() as logbook:
+    with _opened_by_main(run, config, ranks) as logbook:
         if not ranks.gather(run.summary.exists())[0]:
             with machines():
                 asyncio.run(train(logbook))
+
+
+@contextmanager
+def _opened_by_main(run: RunFolder, config: Config, ranks: Players) -> Iterator[Logbook | None]:
+    """Every rank is told of a refusal, or the others would end with a broken connection's traceback."""
+    with ExitStack() as stack:
+        logbook, refusal = None, ""
+        try:
+            logbook = stack.enter_context(_opened(run, config)) if ranks.main else None
+        except InputError as error:
+            refusal = str(error)
+        if refusal := ranks.gather(refusal)[0]:
+            raise InputError(refusal)
+        yield logbook
 
 
 @contextmanager

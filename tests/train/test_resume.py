@@ -161,19 +161,25 @@ def test_a_folder_of_other_files_is_left_alone(recipe, tmp_path, capsys):
     ]
 
 
+def on_two_ranks(args, *torchrun, **options):
+    where = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    command = [sys.executable, "-m", "torch.distributed.run", *where, *torchrun, "-m", "skillos", *args]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    return subprocess.run(command, env=environment, **options)
+
+
+def test_every_rank_gives_the_main_ranks_refusal(recipe, unbroken, tmp_path):
+    run = shutil.copytree(unbroken.path, tmp_path / "run")
+    patient = "--monitor-interval=15"  # or torchrun may end the slower rank before it has written
+    ended = on_two_ranks(arguments(recipe, run, "train.steps=1"), patient, capture_output=True, text=True)
+    assert ended.returncode and ended.stderr.count("past train.steps") == 2
+    assert "[rank1]: Traceback" not in ended.stderr
+
+
 def test_two_ranks_with_unequal_work_and_pace_make_the_same_updates_as_one(recipe, unbroken, tmp_path):
     """Also pitfall 33: with no `run.dir`, both ranks find the one folder."""
-    torchrun = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={free_port()}",
-    ]
     late = arguments(recipe, "null", "env._target_=tests.train.test_resume.Late", "env.name=worlds")
-    command = [sys.executable, *torchrun, "-m", "skillos", *late]
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
-    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+    on_two_ranks(late, cwd=tmp_path, check=True)
     (run,) = map(RunFolder, (tmp_path / "runs").iterdir())
     assert run.episodes.path.read_bytes() == unbroken.episodes.path.read_bytes()
     for two, one in zip(run.metrics, unbroken.metrics, strict=True):
