@@ -1,6 +1,7 @@
 """The real rollouts and learner without a run folder, for the benchmarks that count what they spend."""
 
 import asyncio
+import time
 from pathlib import Path
 from typing import Literal
 
@@ -29,11 +30,14 @@ class Training:
         self.learner = Learner(self.policy, Ranks("auto"), config.train, config.curator.temperature)
         self.learner.begin()
         self.steps = self.episodes = self.tokens = 0
+        self.rollout_seconds = 0.0
 
     def play(self) -> list[tuple[Sampled, float]]:
         """The next step's curations, each with its advantage."""
         self.steps += 1
+        started = time.perf_counter()
         groups = asyncio.run(together(map(self.rollouts.play, self.rollouts.numbers(self.steps))))
+        self.rollout_seconds += time.perf_counter() - started
         batch = [s for group in groups for s in samples(group, self.rollouts.terms, self.config.train)]
         self.episodes += sum(group.episodes for group in groups)
         self.tokens += sum(len(sampled.prompt) + len(sampled.reply) for sampled, _ in batch)

@@ -81,6 +81,7 @@ def trl(work: Training, steps: int, micro_batch: int) -> dict[str, float]:
     Generate.run = with_generate
     del InPlaceLora.forward  # which leaves peft's own
     train, network = work.config.train, work.policy.network
+    network.model.set_attn_implementation("sdpa")
     per_group = train.rollouts * work.config.grouping.size
 
     def rollout(prompts: list[str], trainer: Any) -> dict[str, list[Any]]:
@@ -128,15 +129,20 @@ def trl(work: Training, steps: int, micro_batch: int) -> dict[str, float]:
 
 def measure(args: argparse.Namespace) -> None:
     run = RunFolder(args.run)
-    work = Training(run.config, Checkpoints(run).all()[0].curator)
+    roles = {
+        name: getattr(run.config, name).model_copy(update={"dtype": args.dtype})
+        for name in ("executor", "curator")
+    }
+    work = Training(run.config.model_copy(update=roles), Checkpoints(run).all()[0].curator)
     result = trl(work, args.steps, args.side) if args.side else ours(work, args.steps)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    per_step = {"seconds": round(result["seconds"] / args.steps, 1), "tokens": work.tokens // args.steps}
+    totals = {"seconds": result["seconds"], "rollout_seconds": work.rollout_seconds, "tokens": work.tokens}
+    per_step = {name: round(total / args.steps, 1) for name, total in totals.items()}
     print(json.dumps({**result, **per_step, "peak_gib": round(memory, 1)}))
 
 
 def side(args: argparse.Namespace, micro_batch: int) -> dict[str, float]:
-    command = [sys.executable, __file__, args.run, f"--steps={args.steps}", f"--side={micro_batch}"]
+    command = [sys.executable, __file__, *sys.argv[1:], f"--side={micro_batch}"]
     result = subprocess.check_output(command, text=True).splitlines()[-1]
     print(f"TRL, micro-batch {micro_batch}:" if micro_batch else "SkillOS:", result, flush=True)
     return json.loads(result)
@@ -146,6 +152,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--steps", type=int, default=2)
+    parser.add_argument("--dtype", choices=["auto", "float32", "bfloat16"], default="auto")
     parser.add_argument("--micro-batches", type=int, nargs="+", default=[2, 8])
     parser.add_argument("--side", type=int, help=argparse.SUPPRESS)  # 0 is ours, else TRL's micro-batch
     args = parser.parse_args()
