@@ -5,7 +5,8 @@
 RUN is a quickstart run folder, whose warm-started curator both sides begin from. It needs
 `pip install trl`. Both play the same groups through our rollouts, executor and rewards, and make
 one AdamW step on the same LoRA adapter. TRL samples with `generate` and computes its own loss. It is tried at
-several micro-batch sizes, and its fastest counts.
+several micro-batch sizes, and its fastest counts. It keeps our attention function, since transformers' own
+does not make it faster.
 """
 
 import argparse
@@ -81,7 +82,6 @@ def trl(work: Training, steps: int, micro_batch: int) -> dict[str, float]:
     Generate.run = with_generate
     del InPlaceLora.forward  # which leaves peft's own
     train, network = work.config.train, work.policy.network
-    network.model.set_attn_implementation("sdpa")
     per_group = train.rollouts * work.config.grouping.size
 
     def rollout(prompts: list[str], trainer: Any) -> dict[str, list[Any]]:
@@ -129,11 +129,7 @@ def trl(work: Training, steps: int, micro_batch: int) -> dict[str, float]:
 
 def measure(args: argparse.Namespace) -> None:
     run = RunFolder(args.run)
-    roles = {
-        name: getattr(run.config, name).model_copy(update={"dtype": args.dtype})
-        for name in ("executor", "curator")
-    }
-    work = Training(run.config.model_copy(update=roles), Checkpoints(run).all()[0].curator)
+    work = Training(run.config, Checkpoints(run).all()[0].curator)
     result = trl(work, args.steps, args.side) if args.side else ours(work, args.steps)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     totals = {"seconds": result["seconds"], "rollout_seconds": work.rollout_seconds, "tokens": work.tokens}
@@ -152,7 +148,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--steps", type=int, default=2)
-    parser.add_argument("--dtype", choices=["auto", "float32", "bfloat16"], default="auto")
     parser.add_argument("--micro-batches", type=int, nargs="+", default=[2, 8])
     parser.add_argument("--side", type=int, help=argparse.SUPPRESS)  # 0 is ours, else TRL's micro-batch
     args = parser.parse_args()
