@@ -1,6 +1,7 @@
 """For tests that start processes and wait on them."""
 
 import socket
+import sys
 import time
 
 import psutil
@@ -28,3 +29,9 @@ def assert_nothing_is_left(machine):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
         return free.getsockname()[1]
+
+
+def two_ranks(*options):
+    """The `skillos` command under torchrun, on loopback."""
+    where = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    return [sys.executable, "-m", "torch.distributed.run", *where, *options, "-m", "skillos"]

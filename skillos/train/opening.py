@@ -30,7 +30,7 @@ def conduct(
             await make_trainer(config, env, models, ranks, Checkpoints(run), logbook).run()
 
     with _opened_by_main(run, config, ranks) as logbook:
-        if not ranks.gather(run.summary.exists())[0]:
+        if not ranks.from_main(run.summary.exists()):
             with machines():
                 asyncio.run(train(logbook))
 
@@ -39,13 +39,12 @@ def conduct(
 def _opened_by_main(run: RunFolder, config: Config, ranks: Players) -> Iterator[Logbook | None]:
     """Every rank is told of a refusal, or the others would end with a broken connection's traceback."""
     with ExitStack() as stack:
-        logbook, refusal = None, ""
+        logbook, refusal = None, None
         try:
             logbook = stack.enter_context(_opened(run, config)) if ranks.main else None
         except InputError as error:
-            refusal = str(error)
-        if refusal := ranks.gather(refusal)[0]:
-            raise InputError(refusal)
+            refusal = error
+        ranks.from_main(refusal)
         yield logbook
 
 

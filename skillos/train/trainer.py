@@ -40,6 +40,13 @@ class Players:
     def gather(self, value: T) -> list[T]:
         return [value]
 
+    def from_main(self, outcome: T | Exception) -> T:
+        """The main rank's outcome, on every rank. If it is an error, every rank raises it."""
+        agreed = self.gather(outcome)[0]
+        if isinstance(agreed, Exception):
+            raise agreed
+        return agreed
+
     def wait(self) -> None:
         pass
 
@@ -105,7 +112,7 @@ class Trainer(ABC):
         """Start a new run or resume an old one. Returns the steps already done."""
         await self._publish()  # a wrong server should show before the warm start, not after it
         # Agreed before anyone acts: a slow rank would take the main rank's step 0 for a run to resume.
-        if not (found := self.ranks.gather(self.saved.all())[0]):
+        if not (found := self.ranks.from_main(self.saved.all())):
             await self._start()
             self._save(0)
             return 0
@@ -148,7 +155,7 @@ class Trainer(ABC):
             file = self.saved.tested / f"{label}-{step}.jsonl"
             if self.logbook:
                 console.print(f"test: {label}" + (f" (step {step})" if checkpoint else ""))
-            if not self.ranks.gather(file.exists())[0]:
+            if not self.ranks.from_main(file.exists()):
                 if checkpoint:
                     self._load(checkpoint.curator)
                 entries = await self._trial("test", label, step, self.config.eval.seeds)

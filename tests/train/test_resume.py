@@ -22,7 +22,7 @@ from skillos.runs import RunFolder
 from skillos.train.checkpoints import Checkpoints
 from skillos.train.torch_backend.learner import Learner
 from tests.micro import Follower, Worlds, micro_settings, write_micro_model
-from tests.processes import free_port
+from tests.processes import two_ranks
 
 pytestmark = pytest.mark.slow
 STEPS = 6
@@ -162,10 +162,8 @@ def test_a_folder_of_other_files_is_left_alone(recipe, tmp_path, capsys):
 
 
 def on_two_ranks(args, *torchrun, **options):
-    where = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    command = [sys.executable, "-m", "torch.distributed.run", *where, *torchrun, "-m", "skillos", *args]
     environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
-    return subprocess.run(command, env=environment, **options)
+    return subprocess.run([*two_ranks(*torchrun), *args], env=environment, **options)
 
 
 def test_every_rank_gives_the_main_ranks_refusal(recipe, unbroken, tmp_path):

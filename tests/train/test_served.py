@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +26,7 @@ from skillos.train.torch_backend.policy import Policy
 from skillos.train.torch_backend.publisher import Publisher
 from skillos.train.torch_backend.ranks import Ranks
 from tests.mock_server import Mock, refusal
+from tests.processes import two_ranks
 
 pytestmark = pytest.mark.slow
 HELLO = Request([{"role": "user", "content": "hello"}], seed=5)
@@ -230,11 +230,8 @@ class Whim:
         return len(record.lesson.reply.text) % 2
 
 
-async def test_two_ranks_train_on_what_the_server_samples(serve, tmp_path, unused_tcp_port):
+async def test_two_ranks_train_on_what_the_server_samples(serve, tmp_path):
     mock = await serve(Vllm())
-    torchrun = (
-        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {unused_tcp_port}"
-    )
     keys = "recipe=smoke curator.model=tiny curator.max_tokens=3 curator.dtype=float32 curator.device=cpu"
     more = [
         "train.warm_start.learning_rate=0.01",
@@ -243,9 +240,7 @@ async def test_two_ranks_train_on_what_the_server_samples(serve, tmp_path, unuse
         f"curator.base_url={mock.url}",
         f"run.dir={tmp_path}",
     ]
-    job = await asyncio.create_subprocess_exec(
-        sys.executable, *torchrun.split(), "-m", "skillos", "train", *keys.split(), *more
-    )
+    job = await asyncio.create_subprocess_exec(*two_ranks(), "train", *keys.split(), *more)
     assert await job.wait() == 0
     run = RunFolder(tmp_path)
     assert [row["logprob_gap"] < 1e-3 for row in run.metrics] == [True, True]

@@ -40,10 +40,7 @@ class Publisher:
             outcome = error
         except Fault as fault:
             outcome = Stopped(f"the curator's adapter could not be served: {fault}")
-        outcome = self.ranks.gather(outcome)[0]
-        if isinstance(outcome, Exception):
-            raise outcome
-        self.model.adapter = outcome
+        self.model.adapter = self.ranks.from_main(outcome)
 
     async def _publish(self) -> str:
         self.policy.save(fresh := self.folder / "partial")
