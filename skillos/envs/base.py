@@ -10,6 +10,7 @@ from typing import ClassVar, Protocol, Self
 from pydantic import PositiveInt
 
 from skillos import seeds
+from skillos.envs import identity
 from skillos.progress import console
 from skillos.skills import Skill
 
@@ -71,6 +72,13 @@ class Env(ABC):
 
     @abstractmethod
     def open(self, task: Task) -> AbstractAsyncContextManager[Game]: ...
+
+    def digest(self, task: Task) -> str:
+        """What the task is, wherever it stands in the data. Tasks with one digest never stand in two splits.
+
+        By default that is its text. Override this where one text stands for several tasks.
+        """
+        return identity.digest(task.text)
 
     def stream(self, split: str, seed: int) -> list[Task]:
         """The tasks of one evaluation stream, in the order in which they arrive."""

@@ -13,6 +13,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from filelock import FileLock
 
+from skillos.envs import identity
 from skillos.envs.base import Env, Game, Task
 from skillos.envs.download import download
 from skillos.envs.webshop import data, reward
@@ -64,9 +65,9 @@ class WebShop(Env):
         if split not in SPLITS:
             raise unknown("split", split, SPLITS)
         (start, end), (_, goals) = SPLITS[split], self._drawn
-        earlier = {goal.wish for goal in goals[:start]}
-        numbered = enumerate(goals[start:end], start)
-        tasks = [Task(str(n), goal.text, goal.category) for n, goal in numbered if goal.wish not in earlier]
+        earlier = {identity.digest(goal.wish) for goal in goals[:start]}
+        tasks = [Task(str(n), goal.text, goal.category) for n, goal in enumerate(goals[start:end], start)]
+        tasks = [task for task in tasks if self.digest(task) not in earlier]
         if not tasks:
             raise InputError(
                 f"WebShop's {split} split starts at goal {start}, and the {self._catalogue} catalogue in"
@@ -75,11 +76,12 @@ class WebShop(Env):
         return tasks
 
     def open(self, task: Task) -> AbstractAsyncContextManager[Game]:
-        _, goals = self._drawn
-        if not (task.id.isdecimal() and int(task.id) < len(goals)):
-            raise InputError(f"WebShop has no goal {task.id}")
-        goal = goals[int(task.id)]
+        goal = self._goal(task)
         return nullcontext(ShopGame(self._shop, goal.text, partial(self._score, self._tagger, goal)))
+
+    def digest(self, task: Task) -> str:
+        """Without the price cap, which the seed draws."""
+        return identity.digest(self._goal(task).wish)
 
     def fetch(self) -> None:
         if not self._is_indexed():
@@ -93,6 +95,12 @@ class WebShop(Env):
 
     async def close(self) -> None:
         self._tagging.close()
+
+    def _goal(self, task: Task) -> Goal:
+        _, goals = self._drawn
+        if not (task.id.isdecimal() and int(task.id) < len(goals)):
+            raise InputError(f"WebShop has no goal {task.id}")
+        return goals[int(task.id)]
 
     async def _score(self, tagger: str, goal: Goal, number: int, chosen: Sequence[str]) -> float:
         wanted, bought = self._shop.product(goal.product), self._shop.product(number)
