@@ -21,7 +21,7 @@ LAYERS = [
     "methods",
     "agents",
     "envs",
-    "llm",
+    "llm conversations",
     "__init__",
     "skills",
     "runs",

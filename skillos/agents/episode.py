@@ -32,6 +32,8 @@ class Turn:
     observation: str
     reply: str = ""
     """The executor's words, without its thinking."""
+    said: str = ""
+    """What a logged agent said beside its tool call."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Episode:
     def trajectory(self) -> str:
         lines = [f"Observation: {self.start}"] if self.start not in ("", self.task.text) else []
         for turn in self.turns:
+            if turn.said:
+                lines.append(f"Said: {turn.said}")
             lines.append(f"Action: {'(none could be read)' if turn.action is None else turn.action}")
             if turn.observation:
                 lines.append(f"Observation: {turn.observation}")

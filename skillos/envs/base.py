@@ -1,6 +1,5 @@
 """What an environment offers: tasks in splits, and a game for each."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
@@ -13,13 +12,7 @@ from skillos import seeds
 from skillos.envs import identity
 from skillos.progress import console
 from skillos.skills import Skill
-
-_ACTION = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.DOTALL | re.IGNORECASE)
-
-
-def tagged_action(answer: str) -> str | None:
-    actions = _ACTION.findall(answer)
-    return actions[-1].strip() or None if actions else None
+from skillos.skills.calls import tagged_action
 
 
 @dataclass(frozen=True)

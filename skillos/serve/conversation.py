@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from skillos.agents import Episode, Turn
-from skillos.envs.base import Task, tagged_action
-from skillos.skills.calls import without_thinking
+from skillos.envs.base import Task
+from skillos.skills.calls import tagged_action, without_thinking
 
 MAX_K = 100
 

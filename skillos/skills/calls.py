@@ -9,6 +9,7 @@ from typing import Any
 MAX_REPLY_CHARS = 2_000_000
 MAX_CALLS = 1_000
 
+_ACTION = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.DOTALL | re.IGNORECASE)
 _TAG = re.compile(r"<tool_call>\s*|</?think>")
 _CALL_END = re.compile(r"\s*(</tool_call>|\Z)")
 _BROKEN_CALL_END = re.compile(r"</tool_call>|(?=<tool_call>)|(?=</think>)|\Z")
@@ -39,6 +40,11 @@ def parse_calls(text: str) -> list[Call]:
             Call(error=f"a reply may hold {MAX_REPLY_CHARS:,} characters and {MAX_CALLS:,} calls at most")
         ]
     return [IN_THINKING if thinking else call for _, call, thinking in _pieces(text) if call]
+
+
+def tagged_action(answer: str) -> str | None:
+    actions = _ACTION.findall(answer)
+    return actions[-1].strip() or None if actions else None
 
 
 def without_thinking(text: str) -> str:
