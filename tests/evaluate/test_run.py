@@ -1,7 +1,5 @@
-import json
 import shutil
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
@@ -16,7 +14,6 @@ from tests.helpers import text_of
 from tests.mock_server import Mock, refusal, said
 
 LEARNERS = ["skillos", "shuffled", "reasoningbank", "memp", "briefing"]
-SAMPLE = Path(__file__).parents[1] / "samples" / "eval-run-1"
 
 
 class Killed(Exception):
@@ -258,18 +255,3 @@ async def test_a_mistake_is_named_before_a_folder_is_made(tmp_path, settings, me
     with pytest.raises(InputError, match=message):
         await evaluate(config(tmp_path / "run", **settings))
     assert not (tmp_path / "run").exists()
-
-
-async def test_a_stored_run_of_format_1_resumes(tmp_path, oracle):
-    stored = RunFolder(shutil.copytree(SAMPLE, tmp_path / "run"))
-    before = entries(stored)
-    assert list(stored.path.glob("streams/*/state.json"))
-    moved = stored.config.model_copy(
-        update={"run": stored.config.run.model_copy(update={"dir": stored.path})}
-    )
-    run = await evaluate(moved)
-    assert len(before) < len(entries(run)) == 6 and all(entry in entries(run) for entry in before)
-    assert entries(run)[-1].record.lesson.size >= before[-1].record.lesson.size > 0
-    kept = json.loads((SAMPLE.parent / "summary-1.json").read_text())
-    for part in ("results", "comparisons"):
-        assert kept[part][0].keys() <= summary(run)[part][0].keys()

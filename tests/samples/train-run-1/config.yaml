@@ -14,7 +14,7 @@ recipe: smoke
 backend: torch
 seed: 0
 run:
-  dir: run
+  dir: null
   wandb: null
   retries: 2
   max_missing: 0.1
@@ -249,8 +249,8 @@ verl:
   gpus_per_node: 8
   overrides: []
 eval:
-  seeds: 1
-  tasks: 2
+  seeds: 2
+  tasks: 4
   batch: 1
   envs: {}
   executors: {}
