@@ -11,7 +11,6 @@ executor:
 annotator:
   model: gemini-2.5-pro
   base_url: https://generativelanguage.googleapis.com/v1beta/openai/
-  api_key_env: GEMINI_API_KEY
   max_tokens: 36864  # thinking is paid from it
   extra_body: {extra_body: {google: {thinking_config: {thinking_budget: 32768}}}}
   concurrency: 16

@@ -29,6 +29,7 @@ LAYERS = [
     "plugins tables",
     "files yamls progress seeds",
     "errors",
+    "secrets",
 ]
 DEPTH = {room: depth for depth, rooms in enumerate(LAYERS) for room in rooms.split()}
 WITH_TORCH = ("train/", "llm/local/", "llm/embedder.py")

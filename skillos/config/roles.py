@@ -23,8 +23,8 @@ class Source(Settings):
     """For a server: the hub id or folder whose tokenizer counts its tokens. Default: `model`."""
     context: PositiveInt | None = None
     """For a server: the tokens that prompt and reply may have together. Default: what the server says."""
-    api_key_env: str = "OPENAI_API_KEY"
-    """The environment variable that holds the server's key."""
+    api_key_env: str | None = None
+    """The variable with this server's key. Default: none, but OpenAI and Gemini each get their own."""
     concurrency: PositiveInt = 64
     """Requests in flight per replica, or the largest batch in this process."""
     retries: NonNegativeInt = 5

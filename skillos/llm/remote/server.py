@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import openai
 from pydantic import BaseModel, ValidationError
 
+from skillos import secrets
 from skillos.config.roles import Source
 from skillos.errors import Fault, InputError
 from skillos.llm.remote.wire import HOSTED, Listing
@@ -51,12 +52,20 @@ class _Client(openai.AsyncOpenAI):
         """They describe this machine, and building them into each request takes an eighth of our CPU."""
         return {}
 
+    @property
+    def default_headers(self) -> dict[str, Any]:
+        """The client adds an organisation, a project and more from the environment, all meant for OpenAI."""
+        if secrets.own_variable(str(self.base_url)) == secrets.OPENAI_KEY:
+            return super().default_headers
+        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "skillos"}
+
 
 class Server:
     """One address. It connects at the first request, and again after `close`, on whichever loop then runs."""
 
     def __init__(self, url: str, settings: Source) -> None:
         self.url, self.settings = url.rstrip("/"), settings
+        self._key_variable = settings.api_key_env or secrets.own_variable(url)
         self.busy = 0
         self.failed_at = float("-inf")
         self._answered: set[str] = set()
@@ -115,7 +124,7 @@ class Server:
     @cached_property
     def _client(self) -> openai.AsyncOpenAI:
         if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"${self.settings.api_key_env} holds characters that no key has")
+            raise InputError(f"${self._key_variable} holds characters that no key has")
         return _Client(
             base_url=self.url,
             api_key=self._key or "none",
@@ -135,7 +144,7 @@ class Server:
 
     @property
     def _key(self) -> str:
-        return os.environ.get(self.settings.api_key_env, "").strip()
+        return os.environ.get(self._key_variable, "").strip() if self._key_variable else ""
 
     @contextmanager
     def _errors(self, path: str) -> Iterator[None]:
@@ -152,8 +161,10 @@ class Server:
         said = self._safe(body.get("message", body) if isinstance(body, dict) else body)
         message = f"{self.url} answered {status}: {said}"
         if status in (401, 403):
+            if not self._key_variable:
+                return InputError(f"{message} (no key was sent; name its variable in the role's api_key_env)")
             unset = "" if self._key else ", which is not set"
-            return InputError(f"{message} (the key is read from ${self.settings.api_key_env}{unset})")
+            return InputError(f"{message} (the key is read from ${self._key_variable}{unset})")
         if status == 400 and _OVERFLOW.search(str(body)):
             return Overflow(body)
         if error.code in ("unsupported_parameter", "unsupported_value"):

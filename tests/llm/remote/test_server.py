@@ -67,11 +67,22 @@ async def test_a_wrong_key_is_the_user_s_to_mend_and_is_never_shown(connect, mon
 
 
 async def test_a_missing_or_mangled_key_is_named(connect, monkeypatch):
-    with pytest.raises(InputError, match=r"\$OPENAI_API_KEY, which is not set"):
+    with pytest.raises(InputError, match=r"no key was sent.*api_key_env"):
         await (await connect(Mock(refusal(401)))).generate(HELLO)
-    monkeypatch.setenv("OPENAI_API_KEY", "“sk-secret”")
+    with pytest.raises(InputError, match=r"\$MY_KEY, which is not set"):
+        await (await connect(Mock(refusal(401)), api_key_env="MY_KEY")).generate(HELLO)
+    monkeypatch.setenv("MY_KEY", "“sk-secret”")
     with pytest.raises(InputError, match="characters that no key has"):
-        await (await connect(Mock())).generate(HELLO)
+        await (await connect(Mock(), api_key_env="MY_KEY")).generate(HELLO)
+
+
+async def test_what_is_meant_for_openai_reaches_no_other_server(connect, monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "planted")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: planted\nAuthorization: Bearer planted")
+    mock = Mock()
+    await (await connect(mock, provider="openai")).generate(HELLO)
+    assert mock.headers and "planted" not in str(mock.headers)
 
 
 async def test_a_wrong_model_name_lists_the_right_ones(connect):
