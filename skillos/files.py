@@ -25,6 +25,12 @@ def read_text(path: Path, most: int | None = None) -> str:
     return text
 
 
+def read_start(path: Path) -> str:
+    """Enough of a file to tell its kind."""
+    with _reading(path), path.open(encoding="utf-8-sig") as file:
+        return file.read(100)
+
+
 def read_lines(path: Path, most: int) -> Iterator[str]:
     """Each line with its line break. One of more than `most` characters is refused before it is all read."""
     with _reading(path), path.open(encoding="utf-8-sig") as file:

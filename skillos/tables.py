@@ -11,9 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from skillos.errors import InputError, suggestion
-from skillos.files import read_lines
+from skillos.files import read_lines, read_start
 
 MAX_ROW_CHARS = 1_000_000
+"""In the cells that are kept."""
+MAX_CSV_CHARS = 10_000_000
+MAX_JSON_CHARS = 64_000_000
+"""In a row as it is stored, with its escapes, pictures and unused columns."""
 SEPARATORS = ",\t;|"
 TITLE_ROWS = 50
 
@@ -59,13 +63,16 @@ def select(rows: Iterable[Row], required: Columns, optional: Columns) -> list[di
                 raise InputError(
                     f"{place}: '{headings[name]}' holds half of a character, as a cut emoji does"
                 )
-        _check_length(place, sum(map(len, row.values())))
+        check_length(place, sum(map(len, row.values())))
         table.append(row)
     return table
 
 
 def json_rows(path: Path, numbers_as_text: bool = False) -> Iterator[Row]:
-    for number, line in enumerate(read_lines(path, MAX_ROW_CHARS), start=1):
+    """One line at a time. The caller gives `check_length` the text that it keeps of each."""
+    if read_start(path).lstrip().startswith("["):
+        raise InputError(f"{path}, line 1: expected one JSON object per line, not a JSON array")
+    for number, line in enumerate(read_lines(path, MAX_JSON_CHARS), start=1):
         place = f"{path}, line {number}"
         try:
             cells = json.loads(line.strip() or "{}")
@@ -93,8 +100,8 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
 
 
 def _separated_rows(path: Path, required: Columns, optional: Columns) -> Iterator[Row]:
-    csv.field_size_limit(MAX_ROW_CHARS)
-    lines = read_lines(path, MAX_ROW_CHARS)
+    csv.field_size_limit(MAX_CSV_CHARS)
+    lines = read_lines(path, MAX_CSV_CHARS)
     top = list(islice(lines, TITLE_ROWS))
     separator, header_line, header = _find_header(path, top, required)
     _headings(str(path), header, required, optional)
@@ -106,7 +113,8 @@ def _separated_rows(path: Path, required: Columns, optional: Columns) -> Iterato
         nonlocal length
         for line in chain(top[header_line:], lines):
             length += len(line)
-            _check_length(place, length - line.endswith("\n"))
+            if length > MAX_CSV_CHARS + 1:
+                raise csv.Error(f"a quote is still open after {MAX_CSV_CHARS:,} characters")
             yield line
 
     reader = csv.reader(measured(), delimiter=separator, skipinitialspace=True, strict=True)
@@ -126,7 +134,7 @@ def _find_header(path: Path, top: list[str], required: Columns) -> tuple[str, in
     best, most = None, -1
     for start, line in enumerate(top):
         # A heading that was wrapped in its cell runs on into the next lines, as far as a row may.
-        reach = sum(length <= MAX_ROW_CHARS + 1 for length in accumulate(map(len, top[start:])))
+        reach = sum(length <= MAX_CSV_CHARS + 1 for length in accumulate(map(len, top[start:])))
         for separator in sorted(SEPARATORS, key=line.count, reverse=True):
             reader = csv.reader(top[start : start + reach], delimiter=separator, skipinitialspace=True)
             header = [cell.strip() for cell in next(reader)]
@@ -175,6 +183,6 @@ def _text(cell: Any) -> str:
     return "" if absent else str(cell).strip()
 
 
-def _check_length(place: str, length: int) -> None:
+def check_length(place: str, length: int) -> None:
     if length > MAX_ROW_CHARS:
-        raise InputError(f"{place}: a row may hold {MAX_ROW_CHARS:,} characters at most")
+        raise InputError(f"{place}: a row may hold {MAX_ROW_CHARS:,} characters at most, in what is used")

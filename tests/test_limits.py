@@ -24,7 +24,7 @@ def reply(file): raise InputError(*(edit.error for edit in SkillRepo().apply(fil
 SkillRepo().search("numpy loads here, before the cap")
 for file in map(Path, sys.argv[1:]):
     if os.fork() == 0:
-        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 100_000_000,) * 2)
+        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 200_000_000,) * 2)
         resource.setrlimit(resource.RLIMIT_CPU, (3, 3))
         try:
             globals()[file.parent.name.split()[0]](file)
@@ -50,11 +50,11 @@ CASES = {
     "reply long": ("a.txt", "<think>" * 3_000_000, "2,000,000 characters"),
     "reply of calls": ("a.txt", "<tool_call>" * 100_000, "1,000 calls"),
     "reply nested": ("a.txt", "<tool_call>" + "[" * 1_900_000, "not valid JSON"),
-    "table of a gigabyte": ("a.csv", GIGABYTE, "line 1: a row may hold 1,000,000"),
-    "table of cells": ("a.csv", "text\n" + "," * 20_000_000, "line 2: a row may hold 1,000,000"),
-    "table of quoted breaks": ("a.csv", "text\n" + '"a\nb",' * 3_000_000, "line 2: a row may hold 1,000,000"),
-    "table in JSON": ("a.jsonl", GIGABYTE, "line 1: a row may hold 1,000,000"),
-    "table nested": ("a.jsonl", "[" * 900_000, "line 1: expected one JSON object per line (too deep"),
+    "table of a gigabyte": ("a.csv", GIGABYTE, "line 1: a row may hold 10,000,000"),
+    "table of cells": ("a.csv", "text\n" + "," * 20_000_000, "line 2: a row may hold 10,000,000"),
+    "table of quoted breaks": ("a.csv", "text\n" + '"a\nb",' * 3_000_000, "line 2: a quote is still open"),
+    "table in JSON": ("a.jsonl", GIGABYTE, "line 1: a row may hold 64,000,000"),
+    "table nested": ("a.jsonl", '{"a":' * 900_000, "line 1: expected one JSON object per line (too deep"),
 }
 
 
@@ -74,7 +74,7 @@ def refusals(tmp_path_factory):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
 @pytest.mark.parametrize("case", CASES)
-def test_a_refusal_needs_under_100_megabytes_and_3_seconds(refusals, case):
+def test_a_refusal_needs_under_200_megabytes_and_3_seconds(refusals, case):
     assert CASES[case][2] in refusals[case]
 
 

@@ -124,10 +124,25 @@ def test_a_mistake_names_the_file_the_place_and_the_cause(read, tmp_path, name, 
 
 
 def test_a_row_may_reach_the_limit_and_not_pass_it(read):
-    text = "x" * (MAX_ROW_CHARS - 2)
+    text = "x" * (MAX_ROW_CHARS - 1)
     assert read(f"text,answer\n{text},y\n{text},z\n")[1] == {"text": text, "answer": "z"}
     with pytest.raises(InputError, match="line 2: a row may hold"):
         read(f"text,answer\n{text},yy\n")
+
+
+def test_the_limit_counts_only_the_text_that_is_kept(read):
+    row, picture = {"text": "加" * 200_000, "answer": "a"}, "x" * 1_100_000
+    assert read(json.dumps({**row, "picture": picture}), "t.jsonl") == [row]
+    assert read(f"picture,text,answer\n{picture},{row['text']},a\n") == [row]
+
+
+def test_the_limit_hides_no_other_mistake(read, monkeypatch):
+    monkeypatch.setattr("skillos.tables.MAX_CSV_CHARS", 1000)
+    monkeypatch.setattr("skillos.tables.MAX_JSON_CHARS", 1000)
+    with pytest.raises(InputError, match=r"line 3: a quote is still open .* check the quotes"):
+        read('text,answer\na,b\n"open,b\n' + "c,d\n" * 1000)
+    with pytest.raises(InputError, match="not a JSON array"):
+        read(json.dumps(ROWS * 100), "t.json")
 
 
 CELL = (
