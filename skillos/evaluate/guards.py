@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from skillos.agents import Context, Episode, Executor
 from skillos.envs import Task
 from skillos.errors import Fault, Stopped
 from skillos.evaluate.figures import tokens
-from skillos.llm import Message, Model, Reply, Request, Usage
+from skillos.llm import Message, Model, Reply, Request, Scores, Target, Usage
+from skillos.llm.base import score
 
+T = TypeVar("T")
 PROBE = Request([{"role": "user", "content": "Answer with the one word: yes"}])
 
 
@@ -25,13 +28,16 @@ class Probed:
     async def choose(self, request: Request, lead_in: str, options: Sequence[str]) -> Reply:
         return await self._watched(self.model.choose(request, lead_in, options))
 
+    async def score(self, targets: Sequence[Target]) -> Scores:
+        return await self._watched(score(self.model, targets))
+
     def count(self, text: str | Sequence[Message]) -> int:
         return self.model.count(text)
 
     async def close(self) -> None:
         await self.model.close()
 
-    async def _watched(self, reply: Awaitable[Reply]) -> Reply:
+    async def _watched(self, reply: Awaitable[T]) -> T:
         try:
             return await reply
         except Fault:

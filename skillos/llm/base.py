@@ -3,8 +3,9 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
+from skillos.errors import InputError
 from skillos.skills.calls import without_thinking
 
 Message = dict[str, Any]
@@ -75,6 +76,32 @@ class Reply:
         return without_thinking(self.text)
 
 
+@dataclass(frozen=True)
+class Target:
+    """A text whose likelihood is wanted, in a reply that opens with `lead_in`."""
+
+    messages: Sequence[Message]
+    lead_in: str
+    text: str
+    options: Sequence[str] = ()
+    """All that may stand in its place, if that is known."""
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    logprob: float
+    """Normalised over the options, where there are any."""
+    greedy: bool
+    """Whether the model would write this text at temperature 0."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    likelihoods: tuple[Likelihood, ...]
+    """One for each target, or none if a prompt does not fit the context."""
+    usage: Usage = Usage(calls=1)
+
+
 class Model(Protocol):
     """A model in one role, with that role's sampling settings. It raises `Fault` when it cannot answer."""
 
@@ -87,3 +114,19 @@ class Model(Protocol):
         """The tokens of a text, or of a whole prompt with its chat template."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    """A model that can also say how likely it is to write given texts, with its thinking off."""
+
+    async def score(self, targets: Sequence[Target]) -> Scores: ...
+
+
+async def score(model: Model, targets: Sequence[Target]) -> Scores:
+    """Only replay asks for this, so a `Model` may do without a `score` of its own."""
+    if not isinstance(model, Scorer):
+        raise InputError(
+            f"replay needs a model that can score a text, and {type(model).__name__} has no score()"
+        )
+    return await model.score(targets)

@@ -55,9 +55,12 @@ class Vocabulary:
         except TemplateError:
             self._template = None
 
-    def count(self, text: str) -> int:
+    def encode(self, text: str) -> tuple[int, ...]:
         whole = text.encode(errors="replace").decode()
-        return len(self._tokenizer.encode_batch_fast([whole], add_special_tokens=False)[0])
+        return tuple(self._tokenizer.encode_batch_fast([whole], add_special_tokens=False)[0].ids)
+
+    def count(self, text: str) -> int:
+        return len(self.encode(text))
 
     def render(self, messages: Sequence[Message], thinking: bool) -> str | None:
         """The prompt as the model reads it, or None if its template needs more than plain Jinja."""

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from skillos.llm.base import Message, Model, Reply, Request, Usage
+from skillos.llm.base import Message, Model, Reply, Request, Scores, Target, Usage, score
 
 _meters: ContextVar[tuple[dict[str, Usage], ...]] = ContextVar("meters", default=())
 
@@ -36,6 +36,11 @@ class Metered:
 
     async def choose(self, request: Request, lead_in: str, options: Sequence[str]) -> Reply:
         return self._counted(await self.model.choose(request, lead_in, options))
+
+    async def score(self, targets: Sequence[Target]) -> Scores:
+        scores = await score(self.model, targets)
+        charge(self.role, scores.usage)
+        return scores
 
     def count(self, text: str | Sequence[Message]) -> int:
         return self.model.count(text)

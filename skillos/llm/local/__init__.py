@@ -3,19 +3,28 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from os.path import commonprefix
+from functools import cached_property, lru_cache
 
 import torch
 
 from skillos.config.roles import Role, Source
-from skillos.llm.base import Message, Reply, Request, Sampled, Usage
+from skillos.llm.base import Message, Reply, Request, Sampled, Scores, Target, Usage
 from skillos.llm.chat import Chat
+from skillos.llm.likelihood import (
+    Logprobs,
+    Path,
+    Tokens,
+    continuations,
+    likelihood,
+    passes,
+    path_of,
+    pick,
+    told_apart,
+)
 from skillos.llm.local.batching import Batcher
 from skillos.llm.local.network import Network
-from skillos.llm.local.packing import Tokens
-from skillos.llm.local.sampling import PASS_TOKENS, Draft, Sampling, draw_from, sample
-from skillos.llm.local.scoring import score
+from skillos.llm.local.sampling import PASS_TOKENS, Draft, Sampling, sample
+from skillos.llm.local.scoring import read
 
 
 class Host:
@@ -48,21 +57,18 @@ class Generate:
 
 
 @dataclass(frozen=True)
-class Score:
+class Read:
     network: Network
     adapter: str | None
     max_batch: int
     quick = True
 
-    def run(
-        self, choices: list[list[tuple[Tokens, Tokens]]], wanted: Callable[[], bool]
-    ) -> list[list[float]]:
-        pairs = [pair for options in choices for pair in options]
-        budget = PASS_TOKENS + min(len(prompt) for prompt, _ in pairs)
+    def run(self, jobs: list[list[Path]], wanted: Callable[[], bool]) -> list[list[dict[int, Logprobs]]]:
+        paths = [path for job in jobs for path in job]
+        budget = PASS_TOKENS + min(len(path.tokens) for path in paths)
         with self.network.using(self.adapter) as model, torch.inference_mode():
-            means = {i: row.mean().item() for rows in score(model, pairs, budget) for i, row in rows.items()}
-        in_order = (means[i] for i in range(len(pairs)))
-        return [[next(in_order) for _ in options] for options in choices]
+            seen = iter(read(model, paths, budget))
+        return [[next(seen) for _ in job] for job in jobs]
 
 
 class LocalModel:
@@ -86,28 +92,48 @@ class LocalModel:
         return self.chat.reply(sampled, ended=draft.reply[-1] in self.network.stop_tokens)
 
     async def choose(self, request: Request, lead_in: str, options: Sequence[str]) -> Reply:
-        """By mean log-probability per token after what the options share, so that length is no handicap."""
-        prompt = self.chat.encode(request.messages)
-        endings = [self.chat.encode_text(f"{lead_in} {option}".lstrip()) for option in options]
-        shared = min(len(commonprefix(endings)), min(map(len, endings)) - 1)  # noqa: RUF071
-        if len(prompt) + max(map(len, endings)) > self._context:
+        prompt = self._unthinking.encode(request.messages)
+        start, *endings = continuations(self._encode, f"{lead_in} ".lstrip(), options)
+        if len(prompt + start) + max(map(len, endings)) > self._context:
             return Reply("", "overflow")
-        work = Score(self.network, self.settings.adapter, self.settings.concurrency)
-        pairs = [(prompt + ending[:shared], ending[shared:]) for ending in endings]
-        scores = torch.tensor([await self.batcher.submit(work, pairs, len(prompt))])
-        if temperature := self._temperature(request):
-            index = int(
-                draw_from((scores / temperature).log_softmax(-1), [random.Random(request.seed).random()])
+        paths = [path_of(prompt + start, ending, ()) for ending in told_apart(endings)]
+        scored = [
+            [(fork.token, seen[fork.place][fork.token]) for fork in path.forks]
+            for path, seen in zip(paths, await self._read(paths), strict=True)
+        ]
+        index = pick(scored, self._temperature(request), random.Random(request.seed))
+        return Reply(options[index], usage=Usage(1, len(prompt), len(start + endings[index])))
+
+    async def score(self, targets: Sequence[Target]) -> Scores:
+        paths = []
+        for target in targets:
+            start, text, *options = continuations(
+                self._encode, target.lead_in, [target.text, *target.options]
             )
-        else:
-            index = int(scores.argmax())
-        return Reply(options[index], usage=Usage(1, len(prompt), len(endings[index])))
+            paths.append(path_of(self._unthinking.encode(target.messages) + start, text, options))
+        if max(len(path.tokens) for path in paths) >= self._context:
+            return Scores(())
+        likelihoods = tuple(map(likelihood, paths, await self._read(paths)))
+        return Scores(likelihoods, Usage(1, sum(map(len, passes(paths)))))
 
     def count(self, text: str | Sequence[Message]) -> int:
         return self.chat.count(text)
 
     async def close(self) -> None:
         pass
+
+    async def _read(self, paths: list[Path]) -> list[dict[int, Logprobs]]:
+        work = Read(self.network, self.settings.adapter, self.settings.concurrency)
+        return await self.batcher.submit(work, paths, max(len(path.tokens) for path in paths))
+
+    @cached_property
+    def _unthinking(self) -> Chat:
+        return Chat(self.network.tokenizer, thinking=False)
+
+    @cached_property
+    def _encode(self) -> Callable[[str], Tokens]:
+        """The same options come up at turn after turn."""
+        return lru_cache(4096)(self.chat.encode_text)
 
     @property
     def _context(self) -> int:

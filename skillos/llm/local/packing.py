@@ -10,9 +10,8 @@ from typing import Any
 
 import torch
 
+from skillos.llm.likelihood import Tokens
 from skillos.llm.local.attention import GROUPED_SDPA
-
-Tokens = tuple[int, ...]
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Log-probabilities of given replies, without ever holding sequence x vocabulary logits."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from skillos.llm.likelihood import Logprobs, Path, passes
 from skillos.llm.local.packing import Tokens, pack, packable
 
 MAX_LOGITS = 2**26
@@ -29,6 +31,27 @@ def score(
         yield dict(zip(row.paths, logprobs.split([len(pairs[i][1]) for i in row.paths]), strict=True))
 
 
+def read(model: Any, paths: Sequence[Path], budget: int) -> list[dict[int, Logprobs]]:
+    """For each path, the log-probabilities at its forks, by their places."""
+    seen: list[dict[int, Logprobs]] = [{} for _ in paths]
+    found = passes(paths)
+    members = list(found.values())
+    for row in pack(list(found), budget if packable(model) else 0):
+        hidden = model.get_decoder()(**row.inputs(model.device), use_cache=False).last_hidden_state[0]
+        forks = defaultdict(list)  # by their place in the row, whose logits are worked out once
+        for number, places in row.paths.items():
+            for index in members[number]:
+                for fork in paths[index].forks:
+                    forks[places[fork.place - 1]].append((index, fork))
+        for chunk in torch.tensor(list(forks)).split(_rows_at_once(model)):
+            table = logits_of(model, hidden[chunk]).log_softmax(-1)
+            for place, logprobs, top in zip(chunk.tolist(), table, table.argmax(-1).tolist(), strict=True):
+                for index, fork in forks[place]:
+                    tokens = [*fork.wanted, top]
+                    seen[index][fork.place] = dict(zip(tokens, logprobs[tokens].tolist(), strict=True))
+    return seen
+
+
 def logits_of(model: Any, hidden: Tensor) -> Tensor:
     """The output layer, with the cap that Gemma and the scale that Granite and Cohere put after it."""
     config = model.config.get_text_config()
@@ -45,8 +68,12 @@ def _in_chunks(model: Any, hidden: Tensor, tokens: Tensor, temperature: float) -
         logits = logits if temperature == 1 else logits / temperature
         return -torch.nn.functional.cross_entropy(logits, tokens, reduction="none")
 
-    rows = MAX_LOGITS // model.config.get_text_config().vocab_size
+    rows = _rows_at_once(model)
     if len(tokens) <= rows:
         return logprobs(hidden, tokens)
     chunks = zip(hidden.split(rows), tokens.split(rows), strict=True)
     return torch.cat([checkpoint(logprobs, *chunk, use_reentrant=False) for chunk in chunks])
+
+
+def _rows_at_once(model: Any) -> int:
+    return MAX_LOGITS // model.config.get_text_config().vocab_size

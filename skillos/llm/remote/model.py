@@ -2,21 +2,20 @@
 
 import asyncio
 import logging
-import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from itertools import takewhile
-from statistics import fmean
 from typing import Any
 
 from skillos import seeds
 from skillos.config.roles import Role
 from skillos.errors import InputError
 from skillos.llm import tokens
-from skillos.llm.base import Message, Reply, Request, Usage, most_tokens
+from skillos.llm.base import Message, Reply, Request, Scores, Target, Usage, most_tokens
+from skillos.llm.likelihood import pick
+from skillos.llm.remote import scoring
 from skillos.llm.remote.server import Overflow, Replicas, Server, Unsupported
 from skillos.llm.remote.wire import Chat, Counted, Scored, chat_body, defused
 
@@ -47,22 +46,21 @@ class RemoteModel:
             return OVERFLOW
 
     async def choose(self, request: Request, lead_in: str, options: Sequence[str]) -> Reply:
-        """By mean log-probability per token after what the options share, as in this process."""
         try:
             scored = await self._replicas.run(
                 lambda server: self._score(server, request, lead_in, options), request.affinity
             )
         except Overflow:
             return OVERFLOW
-        steps = zip(*scored, strict=False)
-        common = sum(1 for _ in takewhile(lambda step: len({token for token, _ in step}) == 1, steps))
-        shared = min(common, min(map(len, scored)) - 1)
-        scores = [fmean(logprob for _, logprob in row[shared:]) for row in scored]
-        best = options[scores.index(max(scores))]
-        if temperature := self.settings.temperature if request.temperature is None else request.temperature:
-            weights = [math.exp((score - max(scores)) / temperature) for score in scores]
-            [best] = seeds.rng(request.seed).choices(options, weights)
+        temperature = self.settings.temperature if request.temperature is None else request.temperature
+        best = options[pick(scored, temperature, seeds.rng(request.seed))]
         return Reply(best, usage=Usage(1, sum(map(len, scored)), len(options)))
+
+    async def score(self, targets: Sequence[Target]) -> Scores:
+        try:
+            return await self._replicas.run(lambda server: scoring.score(server, self.settings, targets))
+        except Overflow:
+            return Scores(())
 
     def count(self, text: str | Sequence[Message]) -> int:
         return tokens.count(self.settings, text)
@@ -124,12 +122,7 @@ class RemoteModel:
         self, server: Server, request: Request, lead_in: str, options: Sequence[str]
     ) -> list[list[tuple[int, float]]]:
         """Each option's whole prompt, as tokens with their log-probabilities."""
-        provider, _ = await server.describe()
-        if provider != "vllm":
-            raise InputError(
-                f"act=choose needs the likelihood of a given text, which only vLLM reports and {server.url}"
-                " is not; set executor.act=generate, or run the model in this process"
-            )
+        await scoring.require_vllm(server, "act=choose", "set executor.act=generate")
 
         def body(option: str) -> dict[str, Any]:
             answer = {"role": "assistant", "content": f"{lead_in} {option}".lstrip()}

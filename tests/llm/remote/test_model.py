@@ -170,13 +170,13 @@ async def test_overflow_is_known_in_each_server_s_words(connect, error):
 
 def likelihoods(body):
     """Noise on the shared prompt, as batching gives; `red` is likelier than `dark blue` by e to 1."""
-    ids = {"red": (1, -1.0), "dark": (2, -0.5), "blue": (3, -3.5)}
+    ids = {"red": (1, -1.0), "dark": (2, -2.0), "blue": (3, -0.1)}
     noise = -50.0 * ("red" in words(body))
     steps = [ids.get(word, (9, noise)) for word in words(body)]
     return {"prompt_logprobs": [None, *({token: {"logprob": value}} for token, value in steps)]}
 
 
-async def test_choose_goes_by_the_likelihood_of_each_whole_option(connect):
+async def test_choose_goes_by_the_tokens_that_tell_the_options_apart(connect):
     mock = Mock(reply=likelihoods)
     model, options = await connect(mock), ["dark blue", "red"]
     assert (await model.choose(Request(HELLO), "Team", options)).text == "red"
