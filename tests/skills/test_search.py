@@ -3,6 +3,7 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rank_bm25 import BM25Okapi
 
 from skillos import Skill, SkillRepo
 from skillos.skills import bm25
@@ -28,6 +29,14 @@ def test_scores_worked_out_by_hand():
 def test_a_match_scores_above_zero_among_one_or_two_texts():
     assert index(a="heat egg").search("heat", 5) == [("a", pytest.approx(math.log(4 / 3)))]
     assert index(a="heat egg", b="clean mug").search("heat", 5) == [("a", pytest.approx(math.log(2)))]
+
+
+def test_a_term_that_no_text_holds_is_the_rarest():
+    built = index(a="heat egg", b="heat mug")
+    assert [built.idf(term) for term in ("heat", "egg", "pan")] == pytest.approx(
+        [math.log(1.2), math.log(2), math.log(6)]
+    )
+    assert built.search("pan", 5) == []
 
 
 @pytest.mark.filterwarnings("error")
@@ -63,18 +72,18 @@ def test_an_edit_reads_no_other_skill_again(monkeypatch):
     assert read == ["s1 Boil Eggs.", "eggs"]
 
 
-def textbook(texts, query):
-    mean = sum(map(len, texts.values())) / max(len(texts), 1)
-    scores = {}
-    for word in query:
-        holders = {key: text for key, text in texts.items() if word in text}
-        idf = math.log(1 + (len(texts) - len(holders) + 0.5) / (len(holders) + 0.5))
-        for key, text in holders.items():
-            count = text.count(word)
-            scores[key] = scores.get(key, 0) + idf * count * 2.5 / (
-                count + 1.5 * (0.25 + 0.75 * len(text) / mean)
-            )
-    return scores
+class LuceneIdf(BM25Okapi):
+    """rank-bm25's own variants override the same method."""
+
+    def _calc_idf(self, holders):
+        self.idf = {term: math.log((self.corpus_size + 1) / (n + 0.5)) for term, n in holders.items()}
+
+
+def by_rank_bm25(texts, query):
+    if not any(texts.values()):
+        return {}
+    scores = LuceneIdf(list(texts.values())).get_scores(query)
+    return {key: score for key, score in zip(texts, scores, strict=True) if score}
 
 
 WORDS = st.lists(st.sampled_from("uvwxyz"), max_size=6)
@@ -83,7 +92,7 @@ WORDS = st.lists(st.sampled_from("uvwxyz"), max_size=6)
 @given(
     st.lists(st.tuples(st.sampled_from("abcde"), st.none() | WORDS), max_size=20), WORDS, st.integers(1, 6)
 )
-def test_after_any_edits_the_scores_are_the_formulas(edits, query, k):
+def test_after_any_edits_the_scores_are_rank_bm25s(edits, query, k):
     built, texts = Index(), {}
     for key, words in edits:
         if words is None:
@@ -93,7 +102,7 @@ def test_after_any_edits_the_scores_are_the_formulas(edits, query, k):
             built.put(key, " ".join(words))
             texts[key] = words
     everything = built.search(" ".join(query), 9)
-    assert dict(everything) == pytest.approx(textbook(texts, query))
+    assert dict(everything) == pytest.approx(by_rank_bm25(texts, query))
     assert built.search(" ".join(query), k) == sorted(everything, key=lambda match: (-match[1], match[0]))[:k]
 
 
