@@ -1,8 +1,9 @@
-"""Build an environment, method, model or reward term from its config entry."""
+"""Build a plug-in, such as an environment, a method or a reward term, from its config entry."""
 
 import inspect
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import yaml
@@ -26,14 +27,19 @@ def entry(group: str, name: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def build(section: str, options: Mapping[str, Any], *args: Any) -> Any:
-    """Call `_target_` with `args` and the other options, each checked against its annotation."""
+    """Call `_target_` with `args` and the other options."""
+    return factory(section, options, len(args))(*args)
+
+
+def factory(section: str, options: Mapping[str, Any], given: int = 0) -> Callable[..., Any]:
+    """`_target_` with its options, checked against their annotations. It lacks `given` first arguments."""
     target = _resolve(section, options.get("_target_"))
-    parameters = dict(list(inspect.signature(target, eval_str=True).parameters.items())[len(args) :])
+    parameters = dict(list(inspect.signature(target, eval_str=True).parameters.items())[given:])
     keywords = {key: _checked(section, key, options[key], parameters) for key in options if key != "_target_"}
     for key, p in parameters.items():
         if key not in keywords and p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
             raise InputError(f"{section}.{key} is required")
-    return target(*args, **keywords)
+    return partial(target, **keywords)
 
 
 def _resolve(section: str, path: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from skillos.config.base import Settings
+from skillos.config.base import Pluggable, Settings
 from skillos.config.evaluate import Eval
 from skillos.config.grouping import Grouping
 from skillos.config.launch import Launch
@@ -34,7 +34,11 @@ class Run(Settings):
     """The share of missing tasks past which the run stops."""
 
 
-class Retrieval(Settings):
+class Retrieval(Pluggable):
+    """How a task finds its skills."""
+
+    target: str | None = Field(None, alias="_target_")
+    """Your own `Retriever`, in place of `by`. Further keys of `retrieval` are its keywords."""
     k: NonNegativeInt = 5
     """Skills per task."""
     by: Literal["bm25", "dense", "hybrid", "random"] = "bm25"

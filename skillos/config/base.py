@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from skillos.errors import InputError, unknown
 
@@ -56,3 +56,25 @@ class Settings(BaseModel):
                 if isinstance(kind, type) and issubclass(kind, Settings):
                     keys += [f"{name}.{key}" for key in kind.dotted_keys()]
         return keys
+
+
+class Pluggable(Settings):
+    """A section in which a class of the user's may take the place of ours. Further keys are its keywords."""
+
+    model_config = ConfigDict(extra="allow")
+
+    target: str | None = Field(None, alias="_target_")
+
+    @property
+    def plugin(self) -> dict[str, Any]:
+        """What `plugins.build` takes."""
+        return {"_target_": self.target, **(self.model_extra or {})}
+
+    @model_validator(mode="after")
+    def _keywords_need_a_target(self) -> Self:
+        if self.model_extra and not self.target:
+            key, value = next(iter(self.model_extra.items()))
+            raise ValidationError.from_exception_data(
+                type(self).__name__, [{"type": "extra_forbidden", "loc": (key,), "input": value}]
+            )
+        return self

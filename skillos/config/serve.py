@@ -15,6 +15,8 @@ class Keep(Config):
 
     @model_validator(mode="after")
     def _by_bm25(self) -> Self:
+        if self.retrieval.target:
+            raise ValueError("retrieval._target_ is for experiments; a live folder uses bm25")
         if self.retrieval.by != "bm25":
             raise ValueError(f"retrieval.by={self.retrieval.by} is for experiments; a live folder uses bm25")
         return self

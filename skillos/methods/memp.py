@@ -8,6 +8,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from skillos.agents import Context, Episode, Verdict
 from skillos.agents.prompt import cut_middle
 from skillos.envs import Task
+from skillos.errors import InputError
 from skillos.methods.base import Lesson
 from skillos.methods.builder import Answer, Builder, Text
 from skillos.methods.retrieval import Retrieving, Texts
@@ -57,6 +58,10 @@ class MemP(Retrieving):
     learns: ClassVar = True
 
     def __post_init__(self) -> None:
+        if self.match == "keywords" and self.search.target:
+            raise InputError(
+                "MemP with match=keywords ranks by the embedder, and cannot use retrieval._target_"
+            )
         self.restore({"memories": [], "written": 0})
 
     async def recall(self, task: Task, seed: int) -> Context:

@@ -1,19 +1,29 @@
-"""Finding what to recall: by BM25, by embedding, by both, or at random."""
+"""Finding what to recall: by BM25, by embedding, by both, at random, or by a retriever of the user's."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
-from skillos import seeds
+from skillos import plugins, seeds
 from skillos.config import Retrieval
+from skillos.errors import InputError
 from skillos.methods.base import Method
 from skillos.skills import Skill, SkillRepo
 from skillos.skills.bm25 import Index
 
 FUSION = 60
 """The usual constant of reciprocal rank fusion."""
+
+
+class Retriever(Protocol):
+    """What `retrieval._target_` builds, once for each stream. It is given the run's `Models` first."""
+
+    async def __call__(self, query: str, texts: Mapping[str, str], k: int, seed: int) -> Sequence[str]:
+        """The keys of the texts to recall, best first. Those after the `k`th are dropped."""
 
 
 class Texts:
@@ -34,12 +44,27 @@ class Texts:
 
 @dataclass
 class Retrieving(Method):
+    """A method that recalls what matches the task."""
+
     retrieval: Retrieval = field(default=Retrieval(), kw_only=True)
     """Keys of `retrieval` to change for this method alone."""
 
     @property
     def search(self) -> Retrieval:
-        return self.kit.config.retrieval.model_copy(update=self.retrieval.model_dump(exclude_unset=True))
+        shared = self.kit.config.retrieval
+        own = self.retrieval.model_dump(exclude_unset=True)
+        if own.keys() & {"by", "target"}:  # the run's retriever gives way, and its keywords with it
+            shared = Retrieval(**shared.model_dump(include={"k", "by", "min_cosine"}))
+        return shared.model_copy(update=own)
+
+    @cached_property
+    def retriever(self) -> Retriever:
+        return plugins.build("retrieval", self.search.plugin, self.kit.models)
+
+    def check_retrieval(self) -> None:
+        """Find a mistake in `retrieval._target_` before the first task does."""
+        if self.search.target:
+            plugins.factory("retrieval", self.search.plugin, given=1)
 
     async def find_skills(self, repo: SkillRepo, query: str, seed: int) -> list[Skill]:
         names = await self._rank(
@@ -63,16 +88,29 @@ class Retrieving(Method):
     async def _rank(
         self, query: str, bm25: Callable[[int], list[str]], read: Callable[[], Mapping[str, str]], seed: int
     ) -> list[str]:
-        by, k = self.search.by, self.search.k
-        if by == "bm25":
+        search = self.search
+        by, k = search.by, search.k
+        if by == "bm25" and not search.target:
             return bm25(k)
-        if not (texts := read()):
+        texts = read()
+        if not texts:
             return []
+        if search.target:
+            return _among(texts, await self.retriever(query, dict(texts), k, seed), search.target)[:k]
         if by == "random":
             return seeds.rng(seed).sample(sorted(texts), min(k, len(texts)))
         vectors = await self.kit.models.embedder.embed([query, *texts.values()])
         dense = self.best(dict(zip(texts, np.dot(vectors[1:], vectors[0]), strict=True)))
         return (dense if by == "dense" else _fused(dense, bm25(len(texts))))[:k]
+
+
+def _among(texts: Mapping[str, str], found: Sequence[str], retriever: str) -> list[str]:
+    for key in found:
+        if not isinstance(key, str) or key not in texts:
+            raise InputError(
+                f"retrieval._target_: {retriever} returned {key!r}, which is not a key of its texts"
+            )
+    return list(dict.fromkeys(found))
 
 
 def _fused(*rankings: list[str]) -> list[str]:

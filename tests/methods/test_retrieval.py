@@ -1,6 +1,7 @@
 import pytest
 
-from skillos import Skill, SkillRepo, methods
+from skillos import InputError, Skill, SkillRepo, methods
+from skillos.config.serve import Serve
 from skillos.envs import Task
 from tests.helpers import Scripted, Words, models
 
@@ -50,3 +51,52 @@ async def test_a_method_changes_only_the_keys_that_it_names():
 @pytest.mark.parametrize("by", ["bm25", "dense", "hybrid", "random"])
 async def test_a_budget_of_zero_recalls_nothing(by):
     assert await found("skillos", "heat", {"by": by, "k": 0}, embedder=Words()) == []
+
+
+class Alphabetical:
+    def __init__(self, models, reverse: bool = False, stray: str | None = None):
+        self.reverse, self.stray = reverse, stray
+
+    async def __call__(self, query, texts, k, seed):
+        return [self.stray] if self.stray else sorted([*texts, *texts], reverse=self.reverse)
+
+
+MINE = {"_target_": f"{__name__}.Alphabetical"}
+
+
+async def test_a_retriever_of_ones_own_ranks_with_its_keywords_and_is_held_to_k():
+    assert await found("skillos", "heat", MINE | {"k": 2}) == ["both", "clean"]
+    assert await found("skillos", "heat", MINE | {"k": 2, "reverse": "true"}) == ["warm", "heat"]
+
+
+async def test_a_method_may_have_its_own_retriever_or_go_back_to_ours():
+    run = MINE | {"k": 1, "reverse": True}
+    assert await found("skillos", "heat", run, {"retrieval": MINE}) == ["both"]
+    assert await found("skillos", "heat", run, {"retrieval": {"by": "bm25"}}) == ["heat"]
+    assert await found("skillos", "heat", run, {"retrieval": {"k": 2}}) == ["warm", "heat"]
+
+
+@pytest.mark.parametrize(
+    ("name", "retrieval", "own", "cause"),
+    [
+        ("skillos", {"_target_": "nowhere.Mine"}, {}, "retrieval._target_: cannot import nowhere.Mine"),
+        ("skillos", MINE | {"revers": 1}, {}, "did you mean 'retrieval.reverse'"),
+        ("skillos", {"bye": "dense"}, {}, "unknown key 'retrieval.bye'; did you mean 'retrieval.by'"),
+        ("memp", MINE, {"match": "keywords"}, "cannot use retrieval._target_"),
+    ],
+)
+def test_a_mistake_in_a_retriever_is_found_before_any_task(name, retrieval, own, cause):
+    with pytest.raises(InputError, match=cause):
+        methods.make(
+            name, methods.Kit(models({"retrieval": retrieval, "method": {name: own}}, curator=Scripted()))
+        )
+
+
+async def test_a_retriever_that_invents_a_key_is_named():
+    with pytest.raises(InputError, match="Alphabetical returned 'toast'"):
+        await found("skillos", "heat", MINE | {"stray": "toast"})
+
+
+def test_a_server_refuses_a_retriever_that_it_would_not_use():
+    with pytest.raises(InputError, match=r"retrieval\._target_"):
+        Serve.parse({"retrieval": MINE})
