@@ -12,8 +12,9 @@ from mcp.server.transport_security import RequestBodyLimitMiddleware, TransportS
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
+from skillos.conversations import first_mistake
 from skillos.errors import InputError
-from skillos.serve.conversation import Count, Report, first_mistake
+from skillos.serve.conversation import Count, Report
 from skillos.serve.guard import Guard
 from skillos.serve.journal import Change
 from skillos.serve.library import Conflict, Listed, Missing

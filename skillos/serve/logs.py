@@ -10,10 +10,11 @@ from typing import Any
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from skillos.config.serve import Curate, Logs
+from skillos.conversations import first_mistake
 from skillos.errors import Fault, InputError, Stopped, suggestion
 from skillos.llm.roles import Models
 from skillos.progress import console, progress
-from skillos.serve.conversation import Report, first_mistake
+from skillos.serve.conversation import Report
 from skillos.serve.curation import Curation
 from skillos.serve.library import Library
 from skillos.serve.roles import with_roles

@@ -8,8 +8,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import NonNegativeInt, ValidationError
 
+from skillos.conversations import Messages, first_mistake
 from skillos.errors import InputError
-from skillos.serve.conversation import ChatMessage, Count, Report, first_mistake
+from skillos.serve.conversation import Count, Report
 from skillos.serve.service import Recall, Receipt, Service, SkillText
 
 
@@ -35,7 +36,7 @@ def mcp_server(service: Service) -> MCPServer:
             return SkillText.of(service.library.skill(name))
 
     async def record_episode(
-        messages: list[ChatMessage],
+        messages: Messages,
         task: str | None = None,
         success: bool | None = None,
         recall_id: str | None = None,

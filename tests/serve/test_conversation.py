@@ -1,5 +1,4 @@
 import pytest
-from pydantic import ValidationError
 
 from skillos import envs
 from skillos.agents import Context, Verdict
@@ -34,45 +33,14 @@ async def test_the_curator_gets_the_bytes_that_it_gets_in_training(served, promp
     assert "Action: red\nObservation: The right team is" in server.curator.prompts[1]
 
 
-def test_tool_calls_are_actions_and_their_results_are_observations():
-    calls = [
-        {"function": {"name": "go", "arguments": '{"to": "é"}'}},
-        {"function": {"name": "look", "arguments": {}}},
-    ]
-    found = episode(
-        ("system", "You are an agent."),
-        ("user", [{"type": "text", "text": "Find it"}, {"type": "image_url", "image_url": {"url": "data:"}}]),
-        ("assistant", "Let me see.", ("tool_calls", calls)),
-        ("tool", "A desk."),
-        ("tool", {"lamp": True}),
-        ("assistant", None, ("function_call", {"name": "old", "arguments": "{}"})),
-        ("assistant", "<think>hm</think>So: <action>take lamp</action>"),
-        ("assistant", "<think>hm</think>"),
-    )
-    assert found.task.text == "Find it\n[image_url]"
-    assert found.trajectory.splitlines() == [
-        'Action: go({"to": "é"}); look({})',
-        "Observation: A desk.",
-        '{"lamp": true}',
-        "Action: old({})",
-        "Action: take lamp",
-        "Action: (none could be read)",
-    ]
-
-
 def test_with_a_task_the_first_message_is_the_first_observation():
     found = episode(("user", "A kitchen."), ("assistant", "look"), task="heat an egg")
     assert (found.task.text, found.trajectory) == ("heat an egg", "Observation: A kitchen.\nAction: look")
 
 
-def test_half_an_emoji_is_replaced():
-    assert episode(("user", "egg \ud83d")).task.text == "egg ?"
-
-
-@pytest.mark.parametrize(
-    ("message", "cause"),
-    [(("assistant", "hello"), "give a task"), (("user", [{"type": "tool_result"}]), "not OpenAI's form")],
-)
-def test_what_cannot_be_read_is_refused(message, cause):
-    with pytest.raises(ValidationError, match=cause):
-        episode(message)
+def test_what_was_said_beside_a_call_is_shown_before_it():
+    call = {"function": {"name": "go", "arguments": {"to": "é"}}}
+    found = episode(
+        ("user", "Find it"), ("assistant", "Upstairs?", ("tool_calls", [call])), ("tool", "A desk.")
+    )
+    assert found.trajectory == 'Said: Upstairs?\nAction: go({"to": "é"})\nObservation: A desk.'

@@ -1,0 +1,6 @@
+"""Conversations as agents log them: one reader for `serve`, `curate` and `env=logs`."""
+
+from skillos.conversations.conversation import Conversation, Step, Text, first_mistake
+from skillos.conversations.messages import ChatMessage, Messages
+
+__all__ = ["ChatMessage", "Conversation", "Messages", "Step", "Text", "first_mistake"]

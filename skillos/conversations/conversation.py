@@ -1,0 +1,91 @@
+"""A conversation as an attempt at a task: what was asked, and the steps that the agent took."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from skillos.conversations.messages import ChatMessage, Messages
+from skillos.conversations.parts import as_text
+from skillos.skills.calls import tagged_action, without_thinking
+
+_SMALL_TALK = re.compile(
+    r"(hi+|hello+|hey+|hiya|howdy|yo|greetings|good (morning|afternoon|evening|day)|there|again|all|team"
+    r"|claude|chatgpt|gemini|assistant|how are you( doing)?( today)?|(are you|is anyone|anyone) there"
+    r"|(can|could) you help( me)?|i (need|would like) (some |your )?help|i have a (quick )?question|please"
+    r"|hola|buenos días|buenas( tardes| noches)?|bonjour|bonsoir|salut|hallo|guten (morgen|tag|abend)|ciao"
+    r"|buongiorno|olá|oi|bom dia|hej|привет|здравствуйте|مرحبا|你好|您好|こんにちは|안녕하세요)\b"
+)
+_LONGEST_GREETING = 100
+
+Text = Annotated[str, BeforeValidator(lambda value: as_text(value) if isinstance(value, str) else value)]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One action, and what the agent saw next."""
+
+    action: str | None
+    observation: str
+    said: str = ""
+    """The agent's words beside a tool call."""
+
+
+class Conversation(BaseModel):
+    """One finished attempt at one task."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    task: Text | None = Field(None, description="Default: the user's first message that is not a greeting.")
+    messages: Messages = Field(description="The conversation as your tool logs it, without recalled skills.")
+    success: bool | None = Field(None, description="Default: the judge decides.")
+
+    @model_validator(mode="after")
+    def _has_a_task(self) -> Self:
+        if not self.goal:
+            raise ValueError("give a task, or start the messages with one from the user")
+        return self
+
+    @property
+    def goal(self) -> str:
+        """The task's text, whether it was given or has to be found."""
+        if self.task and self.task.strip():
+            return self.task.strip()
+        asked = [text for m in self.messages if m.role == "user" and (text := m.content.strip())]
+        return next((text for text in asked if not _is_greeting(text)), asked[0] if asked else "")
+
+    def steps(self) -> tuple[str, list[Step]]:
+        """The first observation; then each assistant message as an action, with what follows it."""
+        acts: list[ChatMessage] = []
+        seen: list[list[str]] = [[]]
+        for message in self.messages:
+            if message.role == "assistant":
+                acts.append(message)
+                seen.append([])
+            elif message.content.strip():
+                seen[-1].append(message.content.strip())
+        start, *observations = ("\n".join(texts) for texts in seen)
+        return start, list(map(_step, acts, observations))
+
+
+def first_mistake(errors: Any) -> str:
+    """One line from pydantic's errors. It leaves out the value, which may be huge."""
+    error = errors[0]
+    place = ".".join(str(part) for part in error["loc"] if part != "body")
+    return as_text(f"{place}: {re.sub('^Value error, ', '', error['msg'])}".removeprefix(": "))
+
+
+def _step(message: ChatMessage, observation: str) -> Step:
+    """As in training, the curator sees neither thinking nor the reasoning around a tagged action."""
+    words = without_thinking(message.content)
+    if not message.tool_calls:
+        return Step(tagged_action(words) or words or None, observation)
+    (call,) = message.tool_calls
+    return Step(f"{call.function.name}({call.function.arguments})", observation, words)
+
+
+def _is_greeting(text: str) -> bool:
+    if len(text) > _LONGEST_GREETING:
+        return False
+    return not _SMALL_TALK.sub("", " ".join(re.findall(r"\w+", text.casefold()))).strip()
