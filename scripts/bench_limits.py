@@ -19,9 +19,9 @@ from pyarrow import parquet
 from skillos import Skill, SkillRepo, seeds
 from skillos.cli.compose import compose
 from skillos.config.serve import Logs
+from skillos.conversations.logs import read_logs
 from skillos.files import Log
 from skillos.serve.conversation import Report
-from skillos.serve.logs import read_logs
 from skillos.skills.calls import format_call
 from skillos.tables import read_table
 
@@ -98,7 +98,7 @@ def messages_in_a_request(folder, size):
 
 def logged_conversations(folder, size):
     file = written(folder / "l.jsonl", [json.dumps({"messages": chat(20), "success": True})] * size)
-    return lambda: len(read_logs(file, Logs()))
+    return lambda: sum(1 for _ in read_logs(file, Logs()))
 
 
 def rows_in_a_runs_log(folder, size):

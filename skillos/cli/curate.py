@@ -1,12 +1,12 @@
 """usage: skillos curate LOGS.jsonl ... curator=RUN_OR_MODEL [repo=DIR] [KEY=VALUE ...]
 
-Build skills from logged conversations, one JSON object a line, in order. A line is curated once, however
-often the command is run. These keys say where things are in a line, as names
+Build skills from logged conversations, in order: one JSON object a line, or one Claude Code session a file.
+Each is curated once, however often the command is run. These keys say where things are in a line, as names
 joined by dots:
 
-  logs.messages=messages   OpenAI-style chat messages
-  logs.success=success     true, false or a score (logs.threshold=1 succeeds); if absent, the judge decides
-  logs.task=task           if absent, the first user message
+  logs.messages=messages   the conversation, as your agent's library wrote it
+  logs.success=success     true, false or a score (logs.threshold=1 succeeds); `judge` lets the judge decide
+  logs.task=task           if absent, the user's first request
 
   skillos curate logs.jsonl curator=runs/mine repo=skills logs.messages=out.chat logs.success=out.reward
 """

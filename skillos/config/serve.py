@@ -41,13 +41,13 @@ class Logs(Settings):
     """Where things are in a line of the logs, as keys joined by dots."""
 
     messages: str = "messages"
-    """The conversation, as OpenAI-style messages."""
+    """The conversation, in any of the forms that agents log."""
     success: str | None = None
-    """The outcome: true, false or a score. Default: `success` if it is there, else the judge decides."""
+    """The outcome: true, false or a score. Default: `success` if it is there. `judge` reads none."""
     task: str | None = None
-    """The task's text. Default: `task` if it is there, else the first user message."""
-    threshold: float = 1.0
-    """The least score that is a success."""
+    """The task's text. Default: `task` if it is there, else the user's first request."""
+    threshold: float | None = None
+    """The least score that is a success. Default: 1, unless a score is larger; then it must be given."""
 
 
 class Curate(Keep):

@@ -55,6 +55,17 @@ class Conversation(BaseModel):
         asked = [text for m in self.messages if m.role == "user" and (text := m.content.strip())]
         return next((text for text in asked if not _is_greeting(text)), asked[0] if asked else "")
 
+    @property
+    def length(self) -> int:
+        """The characters that are kept."""
+        functions = [call.function for message in self.messages for call in message.tool_calls or ()]
+        texts = [
+            self.task or "",
+            *(m.content for m in self.messages),
+            *(f.name + f.arguments for f in functions),
+        ]
+        return sum(map(len, texts))
+
     def steps(self) -> tuple[str, list[Step]]:
         """The first observation; then each assistant message as an action, with what follows it."""
         acts: list[ChatMessage] = []

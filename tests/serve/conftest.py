@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from skillos import cli
 from skillos.config.serve import Serve
 from skillos.llm.roles import Models
 from skillos.serve.curation import Curation
@@ -44,3 +45,16 @@ def served(tmp_path):
 
     with ExitStack() as stack:
         yield start
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*args, status=0):
+        if status:
+            with pytest.raises(SystemExit, match=f"^{status}$"):
+                cli.main([str(arg) for arg in args])
+            return capsys.readouterr().err
+        cli.main([str(arg) for arg in args])
+        return capsys.readouterr().out
+
+    return run
