@@ -64,12 +64,19 @@ def _writing(path: Path) -> Iterator[None]:
         raise
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace `path` in one step: readers see the old text or the new, never a part."""
+def mode_of(path: Path) -> int | None:
+    return path.stat().st_mode & 0o777 if path.exists() else None
+
+
+def write_text(path: Path, text: str, mode: int | None = None) -> None:
+    """Replace `path` in one step: readers see the old text or the new, never a part. Its mode stays."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
+    mode = mode or mode_of(path)
     try:
         with _writing(path), partial.open("w", encoding="utf-8", newline="\n") as file:
+            if mode:
+                partial.chmod(mode)
             file.write(text)
             file.flush()
             os.fsync(file.fileno())

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from skillos.errors import InputError
 from skillos.skills import Skill, SkillRepo
-from skillos.skills.store import name_clash, read_skill, skill_files
+from skillos.skills.layout import skill_files
+from skillos.skills.store import name_clash, read_skill
 
 log = logging.getLogger(__name__)
 

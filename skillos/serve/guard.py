@@ -10,6 +10,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 TOKEN_VARIABLE = "SKILLOS_TOKEN"
 PUBLIC = ("/healthz", "/docs", "/openapi.json")
+PROXY_HEADERS = (
+    "forwarded",
+    "via",
+    "x-forwarded-",
+    "x-real-ip",
+    "x-envoy-",
+    "cf-connecting-ip",
+    "true-client-ip",
+)
 
 
 def is_loopback(host: str) -> bool:
@@ -19,20 +28,30 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def _is_forwarded(scope: Scope, headers: Headers) -> bool:
+    # With no more settings than an address, nginx adds no header. It does speak HTTP/1.0, as no client does.
+    return scope["http_version"] == "1.0" or any(name.startswith(PROXY_HEADERS) for name in headers)
+
+
 @dataclass
 class Guard:
+    """Stands before every route, MCP's included."""
+
     app: ASGIApp
     token: str
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope["path"], Headers(scope=scope)) if scope["type"] == "http" else None
+        refusal = self._refusal(scope) if scope["type"] == "http" else None
         await (refusal or self.app)(scope, receive, send)
 
-    def _refusal(self, path: str, headers: Headers) -> JSONResponse | None:
+    def _refusal(self, scope: Scope) -> JSONResponse | None:
+        path, headers = scope["path"], Headers(scope=scope)
         host = headers.get("host", "")
         if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
             return JSONResponse({"detail": "a page from another origin may not use this server"}, 403)
         if not self.token:
+            if _is_forwarded(scope, headers):
+                return JSONResponse({"detail": f"a request through a proxy needs {TOKEN_VARIABLE} set"}, 403)
             # A site can point its own name at 127.0.0.1, and its pages then pass as the same origin.
             if is_loopback(host) or is_loopback(host.rpartition(":")[0]):
                 return None

@@ -15,7 +15,7 @@ from skillos.files import write_text
 from skillos.serve.folder import Folder
 from skillos.serve.journal import Change, Journal, Posted
 from skillos.skills import Edit, Skill
-from skillos.skills.store import bring_companions, is_skill_file, remove_skill
+from skillos.skills.layout import bring_companions, is_skill_file, remove_skill
 
 log = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -9,16 +10,27 @@ from mcp.types import ToolAnnotations
 from pydantic import NonNegativeInt, ValidationError
 
 from skillos.conversations import Messages, first_mistake
-from skillos.errors import InputError
+from skillos.errors import InputError, unknown
 from skillos.serve.conversation import Count, Report
 from skillos.serve.service import Recall, Receipt, Service, SkillText
+
+
+class _StrictServer(MCPServer):
+    """The SDK drops an argument that it does not know, so that `succes=false` would go to the judge."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        known = {tool.name: tool.input_schema["properties"] for tool in await self.list_tools()}
+        for argument in arguments:
+            if argument not in known.get(name, arguments):
+                raise ToolError(str(unknown("argument", argument[:80], known[name])))
+        return await super().call_tool(name, arguments, context)
 
 
 def mcp_server(service: Service) -> MCPServer:
     instructions = "Call search_skills before a task, and follow the skills that apply."
     if service.curation:
         instructions += " Afterwards call record_episode, whether or not the task went well."
-    server = MCPServer("skillos", instructions=instructions, log_level="WARNING")
+    server = _StrictServer("skillos", instructions=instructions, log_level="WARNING")
     read_only = server.tool(annotations=ToolAnnotations(read_only_hint=True))
 
     # Each is async so that it runs in the event loop's thread, the only one to touch the library.

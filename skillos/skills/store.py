@@ -1,40 +1,43 @@
 """Skills on disk, in folders that also hold other people's files."""
 
 import contextlib
-import os
-import shutil
-from collections import deque
+import re
 from collections.abc import Collection
 from pathlib import Path
 
 from skillos.errors import InputError
-from skillos.files import read_text, write_text
+from skillos.files import mode_of, read_text, write_text
+from skillos.skills.layout import bring_companions, is_linked, remove_skill, renamed_place, skill_files
 from skillos.skills.skill import MAX_SKILL_CHARS, Skill, slug
 
-
-def is_skill_file(name: str) -> bool:
-    return name.lower() == "skill.md"
+_PARTS = re.compile(r"(.*?---[ \t]*\n)(.*?)(^---[ \t]*$\n?)(.*)", re.DOTALL | re.MULTILINE)
 
 
-def skill_files(root: Path) -> list[Path]:
-    """Agents share skills by symbolic links, so those are followed: last, and to each folder once."""
-    if not root.is_dir():
-        raise InputError(f"there is no folder {root}")
-    found, visited, waiting = [], set(), deque([str(root)])
-    while waiting:
-        with contextlib.suppress(OSError):  # a folder may vanish as we look, or be closed to us
-            status = os.stat(folder := waiting.popleft())  # noqa: PTH116
-            if (status.st_dev, status.st_ino) in visited:
-                continue
-            visited.add((status.st_dev, status.st_ino))
-            for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-                if entry.is_symlink() and os.path.isdir(entry):  # noqa: PTH112
-                    waiting.append(entry.path)
-                elif entry.is_dir(follow_symlinks=False):
-                    waiting.appendleft(entry.path)
-                elif is_skill_file(entry.name):
-                    found.append(entry.path)
-    return [Path(file) for file in sorted(found)]
+def exact_text(file: Path) -> str | None:
+    """With its byte-order mark and line ends, so that writing it gives back the very bytes."""
+    return file.read_bytes().decode(errors="replace") if file.is_file() else None
+
+
+def revised(text: str | None, skill: Skill) -> str:
+    """The text of a file, changed only where `skill` differs from it, so that comments and layout survive."""
+    with contextlib.suppress(InputError):
+        spliced = _spliced(text or "", skill)
+        if Skill.parse(spliced, skill.name) == skill:
+            return spliced.replace("\n", "\r\n") if "\r\n" in (text or "") else spliced
+    return skill.text
+
+
+def _spliced(text: str, skill: Skill) -> str:
+    old = Skill.parse(text, skill.name)
+    parts = _PARTS.match(re.sub(r"\r\n?", "\n", text))
+    assert parts
+    opening, front, closing, body = parts.groups()
+    _, name, description, _ = skill.text.split("\n", 3)
+    if old.name != skill.name:
+        front = re.sub(r"(?im)^name:.*?(?=[ \t]+#|$)", lambda _: name, front, count=1)
+    if old.description != skill.description:
+        front = re.sub(r"(?im)^description:.*(\n+[ \t]+.*)*", lambda _: description, front, count=1)
+    return opening + front + closing + (body if old.body == skill.body else f"{skill.body}\n")
 
 
 def read_skill(file: Path) -> Skill:
@@ -49,29 +52,6 @@ def read_skill(file: Path) -> Skill:
 
 def name_clash(file: Path, name: str, owner: Path) -> InputError:
     return InputError(f"{file}: the name '{name}' is already used by {owner}")
-
-
-def bring_companions(old: Path, new: Path, move: bool) -> None:
-    """Take along the scripts and notes beside a skill, but not other skills."""
-    for path in list(old.parent.glob("*")):
-        target = new.parent / path.name
-        holds_skill = is_skill_file(path.name) or (path.is_dir() and skill_files(path))
-        if holds_skill or target.exists() or new.is_relative_to(path):
-            continue
-        new.parent.mkdir(exist_ok=True)
-        if move:
-            path.rename(target)
-        elif path.is_dir():
-            shutil.copytree(path, target, symlinks=True)
-        else:
-            shutil.copy2(path, target, follow_symlinks=False)
-
-
-def remove_skill(file: Path, root: Path) -> None:
-    file.unlink(missing_ok=True)
-    if file.parent != root:
-        with contextlib.suppress(OSError):  # the folder stays if anything else is in it
-            file.parent.rmdir()
 
 
 def _in_the_way(place: Path) -> bool:
@@ -109,20 +89,36 @@ class Store:
         root = root.resolve()
         root.mkdir(parents=True, exist_ok=True)
         ours = {skill.name: file for file, skill in self._seen.items() if file.is_relative_to(root)}
-        files = {skill.name: ours.get(skill.name) or root / skill.name / "SKILL.md" for skill in skills}
+        files = {skill.name: ours.get(skill.name) or self._place(skill.name, root) for skill in skills}
+        gone = set(ours.values()) - set(files.values())
+        changed = [s for s in skills if self._seen.get(files[s.name]) != s or not files[s.name].exists()]
         for name in files.keys() - ours.keys():
-            if _in_the_way(root / name):
-                raise InputError(f"cannot save the skill '{name}': {root / name} is a file or a link")
+            if _in_the_way(place := files[name].parent):
+                raise InputError(f"cannot save the skill '{name}': {place} is a file or a link")
+        for file in filter(is_linked, [*gone, *(files[skill.name] for skill in changed)]):
+            raise InputError(
+                f"cannot change {file}: it is a link to {file.resolve()}; save to another folder"
+            )
+        # All are read before any is written, since two skills may have swapped names.
+        sources = {skill.name: self._homes.get(skill.name, files[skill.name]) for skill in changed}
+        texts = {skill.name: revised(exact_text(sources[skill.name]), skill) for skill in changed}
+        modes = {name: mode_of(home) if home.is_relative_to(root) else None for name, home in sources.items()}
         for skill in skills:
             file, home = files[skill.name], self._homes.get(skill.name)
             if home and home != file:
                 bring_companions(home, file, move=home.parent.is_relative_to(root))
-            if self._seen.get(file) != skill or not file.exists():
-                write_text(file, skill.text)
+            if skill.name in texts:
+                write_text(file, texts[skill.name], modes[skill.name])
             self._seen[file], self._homes[skill.name] = skill, file
-        for file in set(ours.values()) - set(files.values()):
+        for file in gone:
             del self._seen[file]
             remove_skill(file, root)
+
+    def _place(self, name: str, root: Path) -> Path:
+        home = self._homes.get(name)
+        if home and home.is_relative_to(root) and not renamed_place(home, name, root).parent.exists():
+            return renamed_place(home, name, root)
+        return root / name / "SKILL.md"
 
     def _admit(self, file: Path, skill: Skill) -> None:
         if skill.name in self._homes:

@@ -124,6 +124,42 @@ def test_a_new_skill_takes_no_files_place_and_goes_through_no_link(tmp_path):
     assert listing(tmp_path) == {"root/license", "outside/x"}
 
 
+@pytest.mark.parametrize(
+    "change", [delete("a"), update("a", new_name="b"), update("a", new_content=content("d"))]
+)
+@pytest.mark.parametrize("link", ["a", "a/SKILL.md"])
+def test_saving_changes_nothing_through_a_link(tmp_path, link, change):
+    lay_out(tmp_path, {"outside/a/SKILL.md": content()})
+    (tmp_path / "root" / link).parent.mkdir(parents=True)
+    (tmp_path / "root" / link).symlink_to(tmp_path / "outside" / link)
+    with pytest.raises(InputError, match="is a link to"):
+        edit(tmp_path / "root", insert("other") + change)
+    assert (tmp_path / "outside/a/SKILL.md").read_text() == content()
+    assert names(SkillRepo.load(tmp_path / "root")) == ["a"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_an_edit_keeps_comments_modes_and_the_teams_folder(tmp_path, end):
+    text = "---\n# Ask Finance\nname: old\ndescription: >\n  A\n\n  b\n# why\nlicense: MIT  # so\n---\nOld.\n"
+    lay_out(tmp_path, {"team/old/SKILL.md": text.replace("\n", end)})
+    (tmp_path / "team/old/SKILL.md").chmod(0o600)
+    (tmp_path / "team/old").chmod(0o700)
+    assert edit(tmp_path, update("old", new_name="new", new_content=content("One", "New."))) == [True]
+    expected = "---\n# Ask Finance\nname: new\ndescription: One\n# why\nlicense: MIT  # so\n---\nNew.\n"
+    file = tmp_path / "team/new/SKILL.md"
+    assert file.read_bytes().decode() == expected.replace("\n", end)
+    assert [path.stat().st_mode & 0o777 for path in (file, file.parent)] == [0o600, 0o700]
+
+
+def test_retired_vendored_and_sample_skills_are_not_live(tmp_path):
+    dead = [".archive/live", ".git/x", "node_modules/p/skills/y", "live/examples/z", "live/.old"]
+    lay_out(tmp_path, {f"{folder}/SKILL.md": content() for folder in [*dead, "live", "examples/kept"]})
+    repo = SkillRepo.load(tmp_path)
+    assert (names(repo), repo.problems) == (["kept", "live"], [])
+    assert edit(tmp_path, update("live", new_name="moved")) == [True]
+    assert (tmp_path / "moved/examples/z/SKILL.md").exists() and not (tmp_path / "live").exists()
+
+
 def test_a_missing_folder_is_not_an_empty_repository(tmp_path):
     with pytest.raises(InputError, match="no folder"):
         SkillRepo.load(tmp_path / "absent")
