@@ -54,7 +54,7 @@ class Words:
     def __init__(self, same=None):
         self.same = same or {}
 
-    async def embed(self, texts):
+    async def embed(self, texts, queries=False):
         vectors = np.zeros((len(texts), 1024))
         for vector, text in zip(vectors, texts, strict=True):
             for word in terms(text) or [""]:

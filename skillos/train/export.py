@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import PeftModel, get_peft_model_state_dict, load_peft_weights
 from safetensors import SafetensorError
-from transformers import AutoModelForCausalLM
 
 from skillos.agents.prompt import Prompt
 from skillos.config import Config
@@ -16,8 +14,8 @@ from skillos.config.roles import CuratorRole, Source
 from skillos.config.serve import Export
 from skillos.errors import Fault, InputError
 from skillos.llm.chat import Chat
+from skillos.llm.local import adapters
 from skillos.llm.local.network import Network
-from skillos.llm.local.tiny import locate
 from skillos.progress import console
 from skillos.skills.calls import format_call
 from skillos.train.checkpoints import Checkpoint
@@ -81,7 +79,7 @@ def _copy_weights(role: CuratorRole, folder: Path, settings: Export, tokens: tor
         do_sample=True, temperature=role.temperature, top_p=1.0, top_k=0, repetition_penalty=1.0
     )
     if settings.adapter_only:
-        model.save_pretrained(folder, save_embedding_layers=False)
+        adapters.save(model, model.active_adapter, folder)
         model.generation_config.save_pretrained(folder)
     else:
         whole = model.merge_and_unload() if role.adapter else model
@@ -90,22 +88,10 @@ def _copy_weights(role: CuratorRole, folder: Path, settings: Export, tokens: tor
 
 
 def _load(name: str, adapter: str | None = None) -> Any:
-    """Both libraries only warn of a weight that they did not find, and go on with a fresh one."""
     gc.collect()
-    try:
-        model, loading = AutoModelForCausalLM.from_pretrained(
-            locate(name), dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-        )
-        absent = set(loading["missing_keys"])
-        if adapter:
-            model = PeftModel.from_pretrained(model, adapter)
-            wanted = get_peft_model_state_dict(model, save_embedding_layers=False)
-            absent |= wanted.keys() - load_peft_weights(adapter, device="cpu").keys()
-    except (OSError, ValueError, SafetensorError) as error:
-        raise InputError(f"cannot load {adapter or name}: {str(error).splitlines()[0]}") from None
-    if absent:
-        raise InputError(f"{adapter or name} lacks {len(absent)} of its weights, such as {min(absent)}")
-    return model.eval()
+    network = Network(Source(model=name, device="cpu", dtype="float32"))
+    with network.using(adapter) as model:
+        return network.peft if adapter else model
 
 
 def _probe(chat: Chat, role: CuratorRole) -> torch.Tensor:

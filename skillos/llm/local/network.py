@@ -1,24 +1,23 @@
 """One set of weights in this process, with any LoRA adapters on top of it."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import logging as transformers_logging
+from transformers import AutoConfig, AutoTokenizer
 
 from skillos.config.roles import Source
 from skillos.errors import InputError
-from skillos.llm.local.attention import GROUPED_SDPA
-from skillos.llm.local.tiny import locate
-
-transformers_logging.disable_progress_bar()
+from skillos.llm.local import agreement
+from skillos.llm.local.loading import load, load_weights, reading
 
 
 class Network:
+    """Each part loads when it is first used."""
+
     def __init__(self, settings: Source, full_precision: bool = False) -> None:
         """`full_precision` keeps the weights in float32, as an optimiser needs, whatever the arithmetic."""
         self.name = settings.model or ""
@@ -30,23 +29,31 @@ class Network:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return self._load(AutoTokenizer)
+        return load(AutoTokenizer, self.name)
 
     @cached_property
     def config(self) -> Any:
-        return self._load(AutoConfig).get_text_config()
+        return load(AutoConfig, self.name).get_text_config()
+
+    @property
+    def context(self) -> int:
+        """The tokens that a prompt and its reply may have together. A recurrent model sets no limit."""
+        return getattr(self.config, "max_position_embeddings", None) or sys.maxsize
 
     @cached_property
     def model(self) -> Any:
-        model = self._load(AutoModelForCausalLM, dtype=self.storage, device_map=self.device)
-        if model.config._attn_implementation == "sdpa":
-            model.set_attn_implementation(GROUPED_SDPA)
-        return model.eval()
+        model = load_weights(self.name, self.storage, device_map=self.device)
+        probe = tuple(self.tokenizer.encode(agreement.PROBE, add_special_tokens=False))
+        agreement.prepare(model, self.name, probe)
+        # Replies end at the tokenizer's token too, and whoever loads what we save must know it.
+        listed = model.generation_config.eos_token_id
+        stops = [*(listed if isinstance(listed, list) else [listed]), self.tokenizer.eos_token_id]
+        model.generation_config.eos_token_id = [token for token in dict.fromkeys(stops) if token is not None]
+        return model
 
     @cached_property
     def stop_tokens(self) -> frozenset[int]:
-        listed = self.model.generation_config.eos_token_id
-        return frozenset([*(listed if isinstance(listed, list) else [listed]), self.tokenizer.eos_token_id])
+        return frozenset(self.model.generation_config.eos_token_id)
 
     def add_adapter(self, key: str, lora: Any) -> None:
         """A new adapter to train, from a `peft.LoraConfig` with no dropout or variant."""
@@ -54,7 +61,9 @@ class Network:
 
         from skillos.llm.local.lora import TRAINED, add_in_place
 
-        self.peft = get_peft_model(self.model, lora, TRAINED)
+        model = self.model
+        with reading(f"an adapter onto {self.name}"):
+            self.peft = get_peft_model(model, lora, TRAINED)
         self._adapters[key] = TRAINED
         add_in_place(self.model)
         self._settle()
@@ -71,15 +80,18 @@ class Network:
             yield self.model
 
     def _load_adapter(self, folder: str) -> None:
-        from peft import PeftModel
+        from peft import get_peft_model
 
-        if not (Path(folder) / "adapter_config.json").exists():
-            raise InputError(f"{folder} holds no LoRA adapter")
-        name = f"adapter{len(self._adapters)}"
-        if self.peft:
-            self.peft.load_adapter(folder, name)
-        else:
-            self.peft = PeftModel.from_pretrained(self.model, folder, name)
+        from skillos.llm.local import adapters
+
+        config, model = adapters.read_config(folder), self.model
+        name = f"adapter{len(self.peft.peft_config) if self.peft else 0}"
+        with reading(f"the adapter {folder}"):
+            if self.peft:
+                self.peft.add_adapter(name, config)
+            else:
+                self.peft = get_peft_model(model, config, name)
+        adapters.fill(self.peft, name, folder)
         self._adapters[folder] = name
         self._settle()
 
@@ -88,12 +100,6 @@ class Network:
         for module in self.model.modules():
             if hasattr(module, "cast_input_dtype_enabled"):
                 module.cast_input_dtype_enabled = False  # autocast would only cast each input back again
-
-    def _load(self, kind: Any, **options: Any) -> Any:
-        try:
-            return kind.from_pretrained(locate(self.name), trust_remote_code=False, **options)
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot load the model {self.name}: {str(error).splitlines()[0]}") from None
 
 
 def pick_device(name: str) -> torch.device:

@@ -103,7 +103,7 @@ class Extractor:
     async def _functional(self, long: dict[str, str], step: str) -> Change | None:
         if shown := only("functional", self.library):
             kit = self.builder.kit
-            cosines = await vectors(kit, shown) @ (await kit.models.embedder.embed([step]))[0]
+            cosines = await vectors(kit, shown) @ (await kit.models.embedder.embed([step], queries=True))[0]
             shown = [shown[i] for i in np.argsort(-cosines, kind="stable")[:SKILLS_SHOWN]]
         return await self._extract("functional", long, step, shown)
 

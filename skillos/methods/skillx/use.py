@@ -19,7 +19,7 @@ class Selection(Answer):
 async def skills_for(task: str, library: Sequence[Skill], keys: Keys, builder: Builder) -> list[Skill]:
     embed = builder.kit.models.embedder.embed
     if plans := only("plan", library):
-        cosines = await vectors(builder.kit, plans) @ (await embed([task]))[0]
+        cosines = await vectors(builder.kit, plans) @ (await embed([task], queries=True))[0]
         plans = [plans[i] for i in np.argsort(-cosines, kind="stable")[: keys.plans]]
     given = plans if "plan" in keys.levels else []
     skills = [skill for skill in library if level_of(skill) in set(keys.levels) - {"plan"}]
@@ -27,7 +27,7 @@ async def skills_for(task: str, library: Sequence[Skill], keys: Keys, builder: B
         return given
     # The draft is a query only: it may be wrong, so the executor never sees it.
     draft = await builder.ask("skillx/draft", Plan, {"plans": Context.of(plans).text, "task": task})
-    queries = await embed([str(step) for step in draft.steps] if draft else [task])
+    queries = await embed([str(step) for step in draft.steps] if draft else [task], queries=True)
     if not (found := [skills[i] for i in retrieve(queries, await vectors(builder.kit, skills), keys)]):
         return given
     chosen = await builder.ask("skillx/select", Selection, {"skills": Context.of(found).text, "task": task})

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, load_peft_weights, set_peft_model_state_dict
 from safetensors import SafetensorError
-from transformers import AutoModelForCausalLM
 
 from skillos import seeds
 from skillos.config import Config
-from skillos.llm.local import Host, LocalModel
+from skillos.llm.local import Host, LocalModel, adapters
+from skillos.llm.local.loading import load_weights
+from skillos.llm.local.lora import TRAINED
 from skillos.llm.local.network import Network
 from skillos.train.curators import write_card
 
@@ -26,10 +26,7 @@ class Policy:
         model = self.network.model
         if lora:
             torch.manual_seed(seeds.derive(config.seed, "lora"))  # every rank starts from the same adapter
-            settings = LoraConfig(
-                "CAUSAL_LM", r=lora.rank, lora_alpha=lora.alpha, target_modules="all-linear"
-            )
-            self.network.add_adapter("policy", settings)
+            self.network.add_adapter("policy", adapters.on_every_layer(model, lora.rank, lora.alpha))
         if config.train.gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
         remove_dropout(model)
@@ -63,7 +60,7 @@ class Policy:
     def save(self, folder: Path) -> None:
         try:
             if self.adapter:
-                self.network.peft.save_pretrained(folder, save_embedding_layers=False)
+                adapters.save(self.network.peft, TRAINED, folder)
             else:
                 self.network.model.save_pretrained(folder)
                 self.network.tokenizer.save_pretrained(folder)
@@ -73,10 +70,9 @@ class Policy:
 
     def load(self, folder: Path) -> None:
         if self.adapter:
-            set_peft_model_state_dict(self.network.peft, load_peft_weights(str(folder), device="cpu"))
+            adapters.fill(self.network.peft, TRAINED, folder)
         else:
-            stored = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-            self.network.model.load_state_dict(stored.state_dict())
+            self.network.model.load_state_dict(load_weights(str(folder)).state_dict())
 
     def _point_at(self, tensors: list[torch.Tensor]) -> None:
         for parameter, tensor in zip(self.parameters, tensors, strict=True):

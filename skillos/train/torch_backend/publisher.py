@@ -28,8 +28,9 @@ class Publisher:
     def __init__(self, policy: Policy, ranks: Ranks, folder: Path) -> None:
         """`folder` is ours alone, and the servers must be able to read it."""
         self.policy, self.ranks, self.folder = policy, ranks, folder.resolve()
-        stop_tokens = [token for token in policy.network.stop_tokens if token is not None]
-        self.model = ServedPolicy(policy.config.role("curator"), policy.sampler.chat, stop_tokens)
+        self.model = ServedPolicy(
+            policy.config.role("curator"), policy.sampler.chat, policy.network.stop_tokens
+        )
 
     async def publish(self) -> None:
         """Every rank calls this. If it fails, it fails on all of them."""

@@ -12,10 +12,10 @@ from torch.distributed.checkpoint.state_dict import (
     get_model_state_dict,
     set_model_state_dict,
 )
-from transformers import AutoModelForCausalLM
 from verl.single_controller.base.decorator import Dispatch, register
 from verl.workers.engine_workers import ActorRolloutRefWorker
 
+from skillos.llm.local.loading import load_weights
 from skillos.train.torch_backend.policy import remove_dropout
 
 
@@ -61,4 +61,4 @@ def _adapter(folder: str) -> dict[str, Any]:
 
 
 def _whole(folder: str) -> dict[str, Any]:
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).state_dict()
+    return load_weights(folder).state_dict()
