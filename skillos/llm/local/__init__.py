@@ -81,7 +81,7 @@ class LocalModel:
 
     async def generate(self, request: Request) -> Reply:
         prompt = self.chat.encode(request.messages)
-        room = min(self.settings.max_tokens, self._context - len(prompt))
+        room = min(self.settings.max_tokens, self.network.context - len(prompt))
         if room < 1:
             return Reply("", "overflow")
         sampling = Sampling(self._temperature(request), self.settings.top_p, self.settings.top_k)
@@ -94,7 +94,7 @@ class LocalModel:
     async def choose(self, request: Request, lead_in: str, options: Sequence[str]) -> Reply:
         prompt = self._unthinking.encode(request.messages)
         start, *endings = continuations(self._encode, f"{lead_in} ".lstrip(), options)
-        if len(prompt + start) + max(map(len, endings)) > self._context:
+        if len(prompt + start) + max(map(len, endings)) > self.network.context:
             return Reply("", "overflow")
         paths = [path_of(prompt + start, ending, ()) for ending in told_apart(endings)]
         scored = [
@@ -111,7 +111,7 @@ class LocalModel:
                 self._encode, target.lead_in, [target.text, *target.options]
             )
             paths.append(path_of(self._unthinking.encode(target.messages) + start, text, options))
-        if max(len(path.tokens) for path in paths) >= self._context:
+        if max(len(path.tokens) for path in paths) >= self.network.context:
             return Scores(())
         likelihoods = tuple(map(likelihood, paths, await self._read(paths)))
         return Scores(likelihoods, Usage(1, sum(map(len, passes(paths)))))
@@ -134,10 +134,6 @@ class LocalModel:
     def _encode(self) -> Callable[[str], Tokens]:
         """The same options come up at turn after turn."""
         return lru_cache(4096)(self.chat.encode_text)
-
-    @property
-    def _context(self) -> int:
-        return self.network.config.max_position_embeddings
 
     def _temperature(self, request: Request) -> float:
         return self.settings.temperature if request.temperature is None else request.temperature

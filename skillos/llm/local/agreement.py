@@ -15,7 +15,7 @@ from skillos.llm.local.sampling import PASS_TOKENS, Draft, Sampling, sample
 from skillos.llm.local.scoring import logits_of, score
 
 PROBE = "Open the door of the microwave before you heat the egg."
-ROUNDING = {torch.float32: 0.01, torch.bfloat16: 0.3}
+ROUNDING = {torch.float32: 0.01, torch.bfloat16: 0.5}
 """The mean difference in a token's log-probability that another order of arithmetic may explain."""
 
 

@@ -53,12 +53,13 @@ def read(model: Any, paths: Sequence[Path], budget: int) -> list[dict[int, Logpr
 
 
 def logits_of(model: Any, hidden: Tensor) -> Tensor:
-    """The output layer, with the cap that Gemma and the scale that Granite and Cohere put after it."""
+    """The output layer, with the cap that Gemma and the scale that Granite, Cohere and Falcon put after it."""
     config = model.config.get_text_config()
     logits = model.get_output_embeddings()(hidden).float()
     if cap := getattr(config, "final_logit_softcapping", None):
         logits = cap * torch.tanh(logits / cap)
     scale = getattr(config, "logit_scale", 1) / getattr(config, "logits_scaling", 1)
+    scale *= getattr(config, "lm_head_multiplier", 1)
     return logits if scale == 1 else logits * scale
 
 

@@ -117,7 +117,7 @@ def test_two_adapters_share_a_base(tmp_path):
         ("granite", {"logits_scaling": 8.0}),
         ("cohere", {"logit_scale": 0.1}),
         ("qwen3_moe", {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 8}),
-        ("falcon_h1", MAMBA),
+        ("falcon_h1", {**MAMBA, "lm_head_multiplier": 0.02}),
     ],
 )
 def test_other_architectures_train_an_adapter_that_loads_again(tmp_path, kind, config):
