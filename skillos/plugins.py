@@ -42,6 +42,12 @@ def factory(section: str, options: Mapping[str, Any], given: int = 0) -> Callabl
     return partial(target, **keywords)
 
 
+def annotations(path: Any) -> dict[str, Any]:
+    """The declared type of each keyword that a `_target_` takes."""
+    parameters = inspect.signature(_resolve("", path), eval_str=True).parameters
+    return {name: p.annotation for name, p in parameters.items() if p.annotation is not p.empty}
+
+
 def _resolve(section: str, path: Any) -> Any:
     if not isinstance(path, str):
         raise InputError(f"{section}._target_ must name a class or a function, as in my_module.MyClass")

@@ -35,7 +35,7 @@ DEPTH = {room: depth for depth, rooms in enumerate(LAYERS) for room in rooms.spl
 WITH_TORCH = ("train/", "llm/local/", "llm/embedder.py")
 ALLOWED = {
     **dict.fromkeys(["torch", "transformers", "peft", "accelerate", "sentence_transformers"], WITH_TORCH),
-    **dict.fromkeys(["hydra", "omegaconf"], ("cli/", "train/verl_backend/")),
+    **dict.fromkeys(["hydra", "omegaconf"], ("config/", "train/verl_backend/")),
     **dict.fromkeys(["verl", "ray", "transfer_queue"], ("train/verl_backend/",)),
 }
 

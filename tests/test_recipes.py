@@ -3,7 +3,8 @@ import json
 import pytest
 
 from skillos.cli import main
-from skillos.cli.compose import compose, shipped_recipes
+from skillos.cli.compose import compose
+from skillos.config.recipes import shipped_recipes
 from skillos.experiments import placement
 from skillos.llm import Reply
 from skillos.llm.roles import Models

@@ -1,4 +1,8 @@
-"""The `skillos` command. Each subcommand is a module here: its docstring is its help, and `main` runs it."""
+"""The `skillos` command. Each subcommand is a module here: its docstring is its help, and `main` runs it.
+
+A module may declare `OPTIONS` for argparse, which `main` gets as keywords. One that has settings reads them
+in `configure`, and gets Hydra's options too.
+"""
 
 import importlib
 import logging
@@ -7,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from skillos.cli import arguments
 from skillos.errors import Fault, InputError, Stopped, unknown
 
 COMMANDS = {
@@ -64,15 +69,28 @@ def _dispatch(command: str = "--help", *args: str) -> None:
     if command in ("-h", "--help"):
         print("usage: skillos COMMAND [KEY=VALUE ...]\n")
         print("\n".join(f"  {name:8}{job}" for name, job in COMMANDS.items()))
-        print("\nSee `skillos COMMAND --help` for each.")
+        print("\nSee `skillos COMMAND --help` for each, and `skillos --version`.")
+        return
+    if command == "--version":
+        from importlib.metadata import version
+
+        print(f"skillos {version('skillos')}")
         return
     if command not in COMMANDS:
         raise unknown("command", command, COMMANDS)
     module = importlib.import_module(f"skillos.cli.{command}")
     if {"-h", "--help"} & set(args):
         print((module.__doc__ or "").strip())
+        if hasattr(module, "configure"):
+            print(f"\n{arguments.HYDRA_HELP}")
+        return
+    words, options = (list(args), {}) if command == "sweep" else arguments.parse(module, args)
+    if options.pop("cfg", None):
+        import yaml
+
+        print(yaml.safe_dump(module.configure(words).plain(), sort_keys=False, allow_unicode=True), end="")
     else:
-        module.main(list(args))
+        module.main(words, **options)
 
 
 def _leave(message: str, status: int) -> NoReturn:

@@ -11,18 +11,31 @@ joined by dots:
   skillos curate logs.jsonl curator=runs/mine repo=skills logs.messages=out.chat logs.success=out.reward
 """
 
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from skillos.config.serve import Curate
+
+
+def configure(args: list[str]) -> "Curate":
+    from skillos.config.load import load
+    from skillos.config.serve import Curate
+
+    return load(Curate, [arg for arg in args if not _is_log(arg)])
+
 
 def main(args: list[str]) -> None:
     import asyncio
-    from pathlib import Path
 
-    from skillos.cli.compose import compose_plain
-    from skillos.config.serve import Curate
     from skillos.errors import InputError
     from skillos.serve.logs import curate
 
-    files = [arg for arg in args if "=" not in arg or Path(arg).is_file()]
+    files = [Path(arg) for arg in args if _is_log(arg)]
     if not files:
         raise InputError("give the logs to read: skillos curate LOGS.jsonl curator=... repo=DIR")
-    config = Curate.parse(compose_plain([arg for arg in args if arg not in files]))
-    asyncio.run(curate([Path(file) for file in files], config))
+    asyncio.run(curate(files, configure(args)))
+
+
+def _is_log(arg: str) -> bool:
+    return Path(arg).is_file() or not ("=" in arg or arg.startswith("~"))

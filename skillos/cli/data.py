@@ -7,14 +7,24 @@ Fetch and prepare a benchmark. After an interruption, the same command goes on w
   skillos data aime24
 """
 
+from typing import TYPE_CHECKING
+
 from skillos.errors import InputError
 
+if TYPE_CHECKING:
+    from skillos.config import Config
 
-def main(args: list[str]) -> None:
+
+def configure(args: list[str]) -> "Config":
     from skillos import plugins
     from skillos.cli.compose import compose
-    from skillos.envs import make
 
     if not args:
         raise InputError(f"name a benchmark: {', '.join(plugins.names('env'))}")
-    make(**compose(args if "=" in args[0] else [f"env={args[0]}", *args[1:]]).env).fetch()
+    return compose(args if "=" in args[0] else [f"env={args[0]}", *args[1:]])
+
+
+def main(args: list[str]) -> None:
+    from skillos.envs import make
+
+    make(**configure(args).env).fetch()

@@ -9,12 +9,23 @@ context lengths, GPU memory and disk. Then play 8 real episodes, and estimate ep
   skillos launch doctor recipe=alfworld      (starts the recipe's servers first)
 """
 
+from typing import TYPE_CHECKING
 
-def main(args: list[str]) -> None:
+if TYPE_CHECKING:
+    from skillos.config import Config
+
+OPTIONS = {"--quick": {"action": "store_true"}}
+
+
+def configure(args: list[str]) -> "Config":
+    from skillos.cli.compose import compose
+
+    return compose(args, default_recipe="quickstart")
+
+
+def main(args: list[str], quick: bool) -> None:
     import asyncio
 
-    from skillos.cli.compose import compose
     from skillos.experiments.doctor import examine
 
-    config = compose([arg for arg in args if arg != "--quick"], default_recipe="quickstart")
-    asyncio.run(examine(config, episodes="--quick" not in args))
+    asyncio.run(examine(configure(args), episodes=not quick))

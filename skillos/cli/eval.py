@@ -12,17 +12,27 @@ A curator is a run folder, a checkpoint, an export, a hub id, or a name at curat
   skillos eval env=aime24 eval.envs=[aime25] executor=Qwen/Qwen3-8B executor.base_url=http://127.0.0.1:8000/v1
 """
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from skillos.config import Config
+
+
+def configure(args: list[str]) -> "Config":
+    from skillos.cli.compose import compose_eval
+
+    return compose_eval(args)
+
 
 def main(args: list[str]) -> None:
     import asyncio
 
-    from skillos.cli.compose import compose_eval
     from skillos.config import Config
     from skillos.evaluate.plan import curator_label, varied
     from skillos.evaluate.run import evaluate
     from skillos.train.curators import curator_settings, curator_step
 
-    config = compose_eval(args)
+    config = configure(args)
     further = {label: varied(config, "curator", label) for label in config.eval.curators}
     curated = {"skillos": config} | {curator_label(label): variant for label, variant in further.items()}
     steps = {label: curator_step(c.curator.model) for label, c in curated.items() if c.curator.model}

@@ -14,7 +14,7 @@ from skillos.errors import InputError
 def main(args: list[str]) -> None:
     from pathlib import Path
 
-    from skillos.cli.compose import split
+    from skillos.config.overrides import split
     from skillos.config.serve import Export
 
     if not args or not Path(args[0]).is_dir():

@@ -19,12 +19,16 @@ if TYPE_CHECKING:
     from skillos.grouping.file import GroupFile
 
 
+def configure(args: list[str]) -> "Config":
+    from skillos.cli.compose import compose
+
+    return compose(args)
+
+
 def main(args: list[str]) -> None:
     import asyncio
 
-    from skillos.cli.compose import compose
-
-    asyncio.run(_group(compose(args)))
+    asyncio.run(_group(configure(args)))
 
 
 async def _group(config: "Config") -> None:

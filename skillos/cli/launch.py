@@ -13,35 +13,47 @@ Slurm jobs that run it are in the folder that this prints:
   skillos launch --jobs
 """
 
-from skillos.errors import unknown
+import importlib
+from typing import TYPE_CHECKING
+
+from skillos.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from skillos.config import Config
 
 COMMANDS = ("train", "eval", "doctor")
+OPTIONS = {"--jobs": {"action": "store_true"}, "--quick": {"action": "store_true"}}
 
 
-def main(args: list[str]) -> None:
-    from skillos.cli.compose import compose, compose_eval
+def configure(args: list[str]) -> "Config":
+    command, *rest = args or [""]
+    if command not in COMMANDS:
+        raise unknown("command to launch", command, COMMANDS)
+    return importlib.import_module(f"skillos.cli.{command}").configure(rest)
+
+
+def main(args: list[str], jobs: bool, quick: bool) -> None:
     from skillos.envs import make
     from skillos.experiments import slurm
     from skillos.experiments.launch import launch
     from skillos.files import shipped
     from skillos.train import check, verl_backend
 
-    command, *rest = args or [""]
-    if command == "--jobs":
+    if jobs:
         print(shipped("slurm"))
         return
-    if command not in COMMANDS:
-        raise unknown("command to launch", command, COMMANDS)
+    config = configure(args)
+    command, *rest = args
+    if quick and command != "doctor":
+        raise InputError("--quick is an option of `skillos launch doctor`")
     # Servers take minutes to start, so all that can be checked without them comes first.
     if command == "eval":
-        config = compose_eval(rest)
         env = make(**config.env)
         env.tasks(env.split)
     else:
-        config = compose([arg for arg in rest if arg != "--quick"], default_recipe="quickstart")
         check(config)
         if config.backend == "verl":
             verl_backend.check(config)
     with slurm.requeue_at_time_limit():
-        if status := launch(config, command, rest):
+        if status := launch(config, command, [*rest, "--quick"] if quick else rest):
             raise SystemExit(status if status > 0 else 128 - status)

@@ -11,12 +11,22 @@ It listens on loopback. Any other host=ADDRESS needs a bearer token in SKILLOS_T
 Limits: max_recall_tokens=16384, max_body_bytes=2000000, max_queue=1000.
 """
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from skillos.config.serve import Serve
+
+
+def configure(args: list[str]) -> "Serve":
+    from skillos.config.load import load
+    from skillos.config.serve import Serve
+
+    return load(Serve, args)
+
 
 def main(args: list[str]) -> None:
     import asyncio
 
-    from skillos.cli.compose import compose_plain
-    from skillos.config.serve import Serve
     from skillos.serve.server import serve
 
-    asyncio.run(serve(Serve.parse(compose_plain(args))))
+    asyncio.run(serve(configure(args)))

@@ -8,9 +8,19 @@ The same command resumes a run that was stopped. The default recipe is quickstar
   torchrun --nproc-per-node 2 -m skillos train train.steps=40
 """
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from skillos.config import Config
+
+
+def configure(args: list[str]) -> "Config":
+    from skillos.cli.compose import compose
+
+    return compose(args, default_recipe="quickstart")
+
 
 def main(args: list[str]) -> None:
-    from skillos.cli.compose import compose
     from skillos.train import train
 
-    train(compose(args, default_recipe="quickstart"))
+    train(configure(args))

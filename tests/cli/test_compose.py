@@ -1,9 +1,12 @@
+import re
 from pathlib import Path
 
+import hydra
 import pytest
 
 from skillos import InputError
 from skillos.cli.compose import compose
+from skillos.config.overrides import sweep_values
 from skillos.envs import make
 
 RECIPE = "defaults: [smoke, _self_]\nseed: 7\nenv:\n  path: données/消息.csv\n"
@@ -17,7 +20,8 @@ RECIPE = "defaults: [smoke, _self_]\nseed: 7\nenv:\n  path: données/消息.csv\
         "[old] data [2]",
         "{draft}",
         "it's a=b #1*.csv",
-        "${HOME}/a",
+        "1.10",
+        "a,b",
         "C:\\new\\016\\",
         "016",
         "true",
@@ -43,6 +47,118 @@ def test_lists_nulls_quotes_and_the_home_folder():
         Path.home() / "a",
     )
     assert (config.env["options"], config.env["path"]) == (["é", "a (b)"], "null")
+
+
+class Agent:
+    def __init__(self, env, use_model: bool, time_out: int, label: str, notes: Path | None, anything): ...
+
+
+def test_a_value_has_the_type_that_its_plug_in_declares_whatever_its_name():
+    typed = ["use_model=false", "time_out=5", "label=1.10", "notes=2024", "anything=[1,b]"]
+    args = [f"executor.agent.{arg}" for arg in [*typed, f"_target_={__name__}.Agent"]]
+    agent = compose(args).executor.agent
+    assert [agent[arg.partition("=")[0]] for arg in typed] == [False, 5, "1.10", "2024", [1, "b"]]
+
+
+def test_declared_types_reach_methods_and_further_benchmarks_and_executors():
+    config = compose(
+        ["method.fixed.library=1e3", "eval.envs.table.split_column=true", "eval.executors.b.model=3.10"]
+    )
+    assert config.method == {"fixed": {"library": "1e3"}}
+    assert config.eval.envs == {"table": {"split_column": "true"}}
+    assert config.eval.executors == {"b": {"model": "3.10"}}
+
+
+def test_a_tilde_brings_back_the_default():
+    config = compose(["recipe=smoke", "~train.lora", "~train.steps=2", "~env.stream_messages"])
+    assert (config.train.lora, config.train.steps) == (None, 60) and "stream_messages" not in config.env
+
+
+def test_a_value_may_refer_to_another_even_at_its_default(monkeypatch):
+    monkeypatch.setenv("WHERE", "here")
+    name = "run.dir=${oc.env:WHERE}/${env.name}-s${seed}"
+    assert compose([name]).run.dir == Path("here/routing-s0")
+    config = compose([name, "seed=3", "eval.seeds=${seed}", r"env.path=\${HOME}"])
+    assert (config.run.dir, config.eval.seeds, config.env["path"]) == (Path("here/routing-s3"), 3, "${HOME}")
+    assert config.model_fields_set == {"recipe", "run", "seed", "eval", "env"}
+
+
+@pytest.fixture
+def recipe(tmp_path, monkeypatch):
+    """Writes `exp/mine.yaml`, which has config groups beside it."""
+    monkeypatch.chdir(tmp_path)
+    groups = {"env/faq": "name: table\npath: faq.csv", "train/long": "steps: 99", "train/short": "steps: 1"}
+    for name, text in groups.items():
+        (file := Path(f"exp/{name}.yaml")).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+
+    def written(text):
+        Path("exp/mine.yaml").write_text(text)
+        return "recipe=exp/mine.yaml"
+
+    return written
+
+
+def test_config_groups_in_defaults_and_on_the_command_line(recipe):
+    mine = recipe("defaults: [smoke, {env: alfworld}, {train: long}, _self_]\nenv: {max_turns: 9}")
+    config = compose([mine])
+    assert (config.env, config.train.steps, config.train.groups) == (
+        {"name": "alfworld", "max_turns": 9},
+        99,
+        2,
+    )
+    config = compose([mine, "train=short", "env=faq"])
+    assert (config.env, config.train.steps) == ({"name": "table", "path": "faq.csv"}, 1)
+    assert compose([recipe("seed: 1"), "train=long"]).train.steps == 99
+
+
+def test_a_folder_named_env_beside_the_recipe_is_no_obstacle(recipe):
+    assert compose([recipe("defaults: [smoke, _self_]"), "env=alfworld"]).env == {"name": "alfworld"}
+
+
+def test_a_recipes_paths_are_found_beside_it_unless_the_working_folder_has_them(recipe, caplog):
+    for name in ("faq.csv", "my.jinja", "skills", "text", "out"):
+        Path("exp", name).touch()
+    mine = recipe(
+        "env: {path: faq.csv, text_column: text}\ncurator: {prompt: my.jinja}\n"
+        "train: {library: skills}\nrun: {dir: out}"
+    )
+    config = compose([mine])
+    assert (config.env["path"], config.curator.prompt) == ("exp/faq.csv", "exp/my.jinja")
+    assert (config.train.library, config.run.dir) == (Path("exp/skills"), Path("out"))
+    assert config.env["text_column"] == "text"
+    assert compose([mine, "env.path=faq.csv"]).env["path"] == "faq.csv" and not caplog.text
+    Path("faq.csv").touch()
+    assert compose([mine]).env["path"] == "faq.csv" and "and not exp/faq.csv" in caplog.text
+
+
+def test_composing_inside_another_hydra_application_leaves_it_as_it_was(tmp_path):
+    (tmp_path / "theirs.yaml").write_text("a: 1")
+    with hydra.initialize_config_dir(str(tmp_path), version_base=None):
+        assert compose(["recipe=smoke"]).train.steps == 2
+        assert hydra.compose("theirs").a == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("range(3)", ["0", "1", "2"]),
+        ("range(0,0.3,0.1)", ["0.0", "0.1", "0.2"]),
+        ("choice(a,b)", ["a", "b"]),
+        ("1e-3, 0.10,1e-3", ["1e-3", "0.10"]),
+        ("[a,b]", ["[a,b]"]),
+        ("[a,[b,c]],{x:1,y:2},'p,q',é (1)", ["[a,[b,c]]", "{x:1,y:2}", "'p,q'", "é (1)"]),
+        ("${oc.env:A,b},c", ["${oc.env:A,b}", "c"]),
+    ],
+)
+def test_the_values_of_a_sweep(text, values):
+    assert sweep_values(text, 10) == values
+
+
+@pytest.mark.parametrize("text", ["range(0)", "range(1000000000000)", "interval(0,1)", "glob(*)", "1,,2"])
+def test_a_sweep_that_cannot_be_listed_is_refused(text):
+    with pytest.raises(InputError, match=re.escape(text)):
+        sweep_values(text, 10)
 
 
 def test_another_environment_drops_the_recipes_keys():

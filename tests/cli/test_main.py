@@ -1,12 +1,15 @@
 """What a user is told: help, and one line for each mistake."""
 
 import os
+import re
 import subprocess
 import sys
 
 import pytest
+import yaml
 
 from skillos import cli
+from skillos.cli.compose import compose
 from skillos.errors import Fault, Stopped
 
 HEAVY = {"torch", "transformers", "hydra", "numpy", "scipy", "pydantic", "openai", "fastapi", "rich", "ray"}
@@ -38,6 +41,31 @@ def test_help_imports_nothing_heavy():
     assert not HEAVY & set(shown.stderr.split())
 
 
+def test_version(capsys):
+    cli.main(["--version"])
+    assert re.fullmatch(r"skillos \d+\.\d+\S*\n", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    "command", ["train", "eval", "doctor", "group", "launch train", "serve", "data routing"]
+)
+def test_cfg_job_prints_the_settings_and_runs_nothing(command, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli.main([*command.split(), "--cfg", "job", "recipe=smoke", "seed=5"])
+    shown = yaml.safe_load(capsys.readouterr().out)
+    assert (shown["seed"], shown["executor"]["model"], shown["train"]["clip"]) == (5, "tiny", 0.2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_config_dir_finds_a_recipe_and_what_cfg_prints_is_one(capsys, tmp_path):
+    (folder := tmp_path / "mes recettes é").mkdir()
+    (folder / "mine.yaml").write_text("defaults: [smoke, _self_]\nseed: 7\n")
+    cli.main(["train", "--config-dir", str(folder), "--config-name", "mine", "--cfg", "job"])
+    (again := tmp_path / "again.yaml").write_text(capsys.readouterr().out)
+    wanted = compose(["recipe=smoke", "seed=7"]).plain()
+    assert compose([f"recipe={again}"]).plain() == wanted | {"recipe": str(again)}
+
+
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
@@ -49,7 +77,18 @@ def test_help_imports_nothing_heavy():
         ("train hydra.run.dir=here", "did you mean 'run.dir'?"),
         ("train train.steps=many", "train.steps=many: Input should be a valid integer"),
         ("train train.steps=[1,", "cannot read train.steps=[1,"),
-        ("train --steps 3", "expected KEY=VALUE, got '--steps'"),
+        ("train --steps 3", "unknown option '--steps'; settings are written KEY=VALUE"),
+        ("train steps", "expected KEY=VALUE, got 'steps'"),
+        ("doctor --quik", "unknown option '--quik'; did you mean '--quick'?"),
+        ("train --multirun seed=1,2", "run `skillos sweep` with the same settings"),
+        ("train seed=1,2", "try each with `skillos sweep`"),
+        ("train --config-dir nowhere", "there is no folder nowhere"),
+        (
+            "train ~train.lorra",
+            "cannot delete train.lorra, which the recipe does not set; did you mean 'lora'?",
+        ),
+        ("train ~train.steps=3", "cannot delete train.steps=3: it is 10"),
+        ("train run.dir=s${sed}", "'sed' not found"),
         ("train env=ALFWorld", "unknown env 'ALFWorld'; did you mean 'alfworld'?"),
         ("train env.paht=a.csv", "unknown key 'env.paht'; did you mean 'env.path'?"),
         ("train env.path=mesages.csv", "No such file or directory; did you mean 'messages.csv'?"),

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from skillos import cli
-from skillos.cli.compose import compose_plain
+from skillos.config.load import load
 from skillos.config.serve import Serve
 from tests.helpers import insert, update
 from tests.serve.support import CHAT, TALLY
@@ -23,7 +23,7 @@ def commands(start):
 
 @pytest.mark.parametrize("words", commands("skillos serve"))
 def test_the_servers_settings_are_valid(words):
-    assert Serve.parse(compose_plain(words[1:])).repo.name == "skills"
+    assert load(Serve, words[1:]).repo.name == "skills"
 
 
 async def test_the_requests_are_answered(served):

@@ -5,7 +5,8 @@ from importlib.util import find_spec
 
 import pytest
 
-from skillos.cli.compose import compose, shipped_recipes
+from skillos.cli.compose import compose
+from skillos.config.recipes import shipped_recipes
 from skillos.errors import InputError
 from skillos.train import check
 from skillos.train.verl_backend.settings import ACTOR, ROLLOUT
