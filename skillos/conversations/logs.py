@@ -1,6 +1,7 @@
 """Files of logged conversations, read a line at a time."""
 
 import logging
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -56,7 +57,9 @@ def read_logs(file: Path, keys: Logs, section: str = "logs", warn: bool = True) 
             continue
         outcome = None if keys.success == JUDGE else _at(row, keys.success or "success")
         success = _success(outcome, keys.threshold, place, section)
-        yield _logged(place, messages, task=_at(row, keys.task or "task"), success=success)
+        task = _at(row, keys.task or "task")
+        gap = isinstance(task, float) and math.isnan(task)  # as pandas marks one
+        yield _logged(place, messages, task=None if gap else task, success=success)
     survey.check(top)
     if skipped and warn:
         log.warning("skipped %s, and %d more lines with no %s", skipped[0], len(skipped) - 1, keys.messages)

@@ -141,7 +141,7 @@ def _shown(name: str, part: dict[str, Any]) -> str | None:
     kind = kind_of(name)
     if kind in TEXT:
         text = first(part, "text", "content", "value", "refusal")
-        return as_text(text) if isinstance(text, str) else None
+        return as_text(text) if isinstance(text, str) or "text" in part else None
     if _MEDIA.search(kind):
         return f"[{name[:40]}]"
     if kind not in FILES:
@@ -173,7 +173,7 @@ def _is_part(value: Any) -> bool:
     name, part = _opened(value)
     kind = kind_of(name)
     if kind in TEXT:
-        return ("type" in part or len(part) == 1) and _shown(name, part) is not None
+        return ("type" in part or len(part) == 1) and isinstance(first(part, "text", "value"), str)
     source = _source(part)
     embeds = first(source, *_BYTES, "image_url", "file_id", "text") or (
         source is not part and "url" in source
