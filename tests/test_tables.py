@@ -137,7 +137,7 @@ def test_the_limit_counts_only_the_text_that_is_kept(read):
 
 
 def test_the_limit_hides_no_other_mistake(read, monkeypatch):
-    monkeypatch.setattr("skillos.tables.MAX_CSV_CHARS", 1000)
+    monkeypatch.setattr("skillos.tables.separated.MAX_CSV_CHARS", 1000)
     monkeypatch.setattr("skillos.tables.MAX_JSON_CHARS", 1000)
     with pytest.raises(InputError, match=r"line 3: a quote is still open .* check the quotes"):
         read('text,answer\na,b\n"open,b\n' + "c,d\n" * 1000)
