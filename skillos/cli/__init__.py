@@ -34,7 +34,7 @@ EXTRAS = {
     "embed": ("sentence_transformers",),
     "alfworld": ("alfworld", "textworld", "fast_downward"),
     "webshop": ("ijson", "Stemmer", "rapidfuzz", "regex", "spacy"),
-    "math": ("datasets", "math_verify"),
+    "math": ("datasets", "sympy"),
     "parquet": ("pyarrow",),
     "serve": ("fastapi", "uvicorn", "mcp", "prometheus_client", "starlette"),
     "wandb": ("wandb",),

@@ -82,20 +82,15 @@ async def test_math_is_graded_the_same_off_the_main_thread(table):
 
 
 @pytest.mark.slow
-async def test_an_answer_that_takes_for_ever_is_a_fault_and_the_next_is_graded(table):
-    async with make("math", path=table([{"question": "?", "answer": "25"}]), workers=1, timeout=10) as env:
-        with pytest.raises(Fault, match="over 10 s"):
-            await right(env, r"\boxed{9^{9^{9^{9^{9}}}}}")
-        assert await right(env, r"\boxed{25}")
-
-
-@pytest.mark.slow
-async def test_the_grader_agrees_with_real_grades(real_data):
+async def test_the_grader_agrees_with_real_grades_and_with_sympy(real_data, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
     bench = runpy.run_path(Path(__file__).parents[2] / "scripts/bench_grader.py")
     graded = bench["gsm8k_cases"](real_data("math") / "gsm8k_model_solutions.jsonl")
     assert len(graded) == 3200 and {case[2] for case in graded} == {True, False}
-    for cases in (graded, bench["deepmath_cases"](real_data("math") / "deepmath_sample.jsonl")[::10]):
-        assert (await bench["agreement"](cases))["agreement"] >= 0.99
+    assert await bench["mistakes"](graded) == []
+    keys = bench["deepmath_keys"](real_data("math") / "deepmath_sample.jsonl", "dev")[::12]
+    made = bench["made_cases"](keys)
+    assert len(made) > 300 and len(await bench["mistakes"](made)) < 0.005 * len(made)
 
 
 @pytest.mark.parametrize(
@@ -109,6 +104,33 @@ async def test_the_grader_agrees_with_real_grades(real_data):
         ),
         ("exact", "R&D 5%", [r"\boxed{R\&D\ 5\%}"], [r"\boxed{R\&D}"]),
         ("exact", "007", ["007"], ["7"]),
+        ("exact", "7.0", ["7", "7.00"], ["70", "-7"]),
+        ("exact", "42", ["４２"], ["4²"]),
+        ("exact", "東京", ["東京。"], ["京都"]),
+        ("exact", "CO", ["CO."], ["Co"]),
+        ("exact", "5 MW", ["5  MW"], ["5 mW", "5 Mw"]),
+        ("exact", "CoO", ["CoO"], ["COO"]),
+        ("exact", "Bank of America", ["bank Of america"], ["Bankof America"]),
+        ("exact", "if a:\n  b\nc", ["if a: \n  b\n\nc", "```py\nif a:\n  b\nc\n```"], ["if a:\n  b\n  c"]),
+        ("exact", ["Mumbai", "Bombay"], ["Mumbai", "bombay", '["Mumbai", "Bombay"]'], ["Pune"]),
+        ("exact", {"text": ["Mumbai"], "answer_start": [3]}, ["Mumbai"], ["3"]),
+        ("exact", [1, 2], ["[1, 2]"], ["1"]),
+        ("exact", "4 * 6 = 24\n#### 24", ["24"], ["4"]),
+        ("exact", r"It is $\boxed{24}$.", ["24"], ["4"]),
+        (
+            "choice",
+            "B",
+            [
+                "B) (R)-butan-2-ol",
+                r"(B)\;3",
+                "B - text",
+                "（B）",
+                r"B\ \text{(a field)}",
+                "Option B",
+                "**B**",
+            ],
+            ["B, C", "B) or C)", "B. or C", "(B) x (C) y", "B cells"],
+        ),
         (
             "choice",
             "(b)",
@@ -140,6 +162,26 @@ async def test_an_answer_that_is_a_letter_and_an_option_is_read_as_the_other_row
     rows = [{"question": f"{key}?", "answer": key, "1": "C", "2": "Iron", "3": "D"} for key in ("C", other)]
     env = make("table", path=table(rows), grader="choice", option_columns=["1", "2", "3"])
     assert [reply for reply in "ABC" if await right(env, reply)] == [meant]
+
+
+async def test_a_right_option_that_stands_twice_is_right_twice(table):
+    rows = [{"question": "?", "options": ["Co", "CO", "Ni", "CO"], "answer": key} for key in ("B", "CO")]
+    for row in rows:
+        env = make("table", path=table([row]), grader="choice", option_columns=["options"])
+        assert [reply for reply in [*"ABCD", "CO", "Co"] if await right(env, reply)] == ["B", "D", "CO"]
+
+
+@pytest.mark.slow
+async def test_a_class_label_is_read_by_its_name(tmp_path, monkeypatch):
+    datasets = pytest.importorskip("datasets")
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    rows = datasets.Dataset.from_list([{"question": "?", "choices": ["1", "2", "3"], "answer": 1}])
+    rows = rows.cast_column("answer", datasets.ClassLabel(names=list("ABC")))
+    rows.to_parquet(file := tmp_path / "set" / "train.parquet")
+    for source in ({"path": file}, {"dataset": str(file.parent)}):
+        env = make("table", **source, grader="choice", option_columns=["choices"])
+        assert [reply for reply in "ABC" if await right(env, reply)] == ["B"]
 
 
 async def test_gpqa_shuffles_its_options_by_seed_and_trains_on_mathematics(table):
@@ -201,8 +243,9 @@ def test_family_and_difficulty(table, caplog):
         (SUMS, {"val_share": 0.5, "test_share": 0.5}, "nothing to train on"),
         (SUMS[:2], {}, "no question for train, of 2"),
         ([{"question": "?", "answer": " "}], {}, "line 1: 'answer' is empty"),
-        ([{**SUMS[0], "s": "dev"}], {"split_column": "s"}, "is in 'dev', not train, val or test"),
-        ([{**SUMS[0], "s": s} for s in ("test", "train")], {"split_column": "s"}, "in both test and train"),
+        ([{**SUMS[0], "s": "held"}], {"split_column": "s"}, "in the split 'held', not train, val or test"),
+        ([{**SUMS[0], "split": s} for s in ("test", "")], {}, "in the split '', not train, val or test"),
+        ([{"question": "?", "answer": []}], {}, "an empty list of answers"),
     ],
 )
 def test_a_table_that_cannot_be_used_is_refused(table, rows, options, message):

@@ -10,15 +10,20 @@ from typing import ClassVar
 from pydantic import PositiveFloat, PositiveInt
 
 from skillos import plugins
+from skillos.envs import identity
 from skillos.envs.base import Env, Game, Observation, Task
-from skillos.envs.questions.answers import boxed, letter, plain, same_text
-from skillos.envs.questions.table import SPLITS, Question, QuestionTable
+from skillos.envs.questions.answers import boxed, same_text
+from skillos.envs.questions.choices import chosen, listed
+from skillos.envs.questions.table import Question, QuestionTable
+from skillos.envs.splits import SPLITS
 from skillos.envs.workers import Pool
 from skillos.errors import InputError, unknown
 from skillos.progress import console
 
 MAX_MATH_CHARS = 2000
 """A longer box is a runaway reply, on which the parser would only time out."""
+TELLING_CHARS = 40
+"""A question this long is known by how it starts, whatever options or instructions follow."""
 
 Referee = Callable[[str, str, str], Awaitable[bool]]
 """Given a question, its reference answer and a reply: whether the reply is right."""
@@ -30,7 +35,7 @@ class QuestionGame:
     grade: Callable[[Question, str], Awaitable[bool]]
 
     async def reset(self) -> Observation:
-        return Observation(self.question.task.text, self.question.letters)
+        return Observation(self.question.task.text, tuple(self.question.options))
 
     async def step(self, action: str) -> Observation:
         right = await self.grade(self.question, action)
@@ -51,7 +56,7 @@ class Table(QuestionTable, Env):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._pool = Pool("skillos.envs.questions.verify:equal", self.workers, self.timeout)
+        self._pool = Pool("skillos.envs.questions.maths:equal", self.workers, self.timeout)
         self.referee: Referee | None = None
         """The `judge` grader. It needs a model, so `make_executor` sets it."""
 
@@ -80,16 +85,18 @@ class Table(QuestionTable, Env):
         return self.questions[task.id]
 
     async def _grade(self, question: Question, reply: str) -> bool:
+        text, box = question.task.text, boxed(reply) or ""
         if question.grader == "exact":
-            return same_text(question.answer, reply)
+            return any(same_text(key, box or reply) for key in question.answers)
         if question.grader == "choice":
-            return letter(boxed(reply) or reply) == question.answer
+            return chosen(box or reply, question.options or listed(text)) in question.answers
         if question.grader == "math":
-            answer = boxed(reply) or ""
-            return 0 < len(answer) <= MAX_MATH_CHARS and await self._pool.call(question.answer, answer)
+            if not 0 < len(box) <= MAX_MATH_CHARS:
+                return False
+            return any([await self._pool.call(key, box, text) for key in question.answers])
         if self.referee is None:
             raise InputError("env.grader=judge needs a model: set the environment's `referee`")
-        return await self.referee(question.task.text, question.answer, reply)
+        return await self.referee(text, "\nor: ".join(question.answers), reply)
 
 
 @dataclass(kw_only=True)
@@ -102,8 +109,10 @@ class Exam(Table):
     def tasks(self, split: str) -> list[Task]:
         if split not in ("train", "val"):
             return super().tasks("all" if split == "test" else split)
-        exam = {plain(task.text) for task in self.tasks("test")}
-        return [task for task in self._training.tasks(split) if plain(task.text) not in exam]
+        exam = {identity.stem(task.text) for task in self.tasks("test")}
+        starts = tuple(stem for stem in exam if len(stem) >= TELLING_CHARS)
+        stems = ((task, identity.stem(task.text)) for task in self._training.tasks(split))
+        return [task for task, stem in stems if stem not in exam and not stem.startswith(starts)]
 
     def fetch(self) -> None:
         super().fetch()

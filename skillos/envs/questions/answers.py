@@ -1,13 +1,19 @@
-"""Find the final answer in a reply, and compare it as text or as an option's letter."""
+"""Find the final answer in a reply or a key, and compare it as text."""
 
 import re
+import textwrap
 import unicodedata
+from decimal import Decimal
 
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_STYLE = re.compile(r"\\(?:text|textbf|textit|textrm|mathrm|mathbf)\s*\{([^{}]*)\}")
+_STYLE = re.compile(r"\\(?:text|textbf|textit|textrm|mathrm|mathbf|mbox)\s*\{([^{}]*)\}")
 _ESCAPE = re.compile(r"\\([ %$&#_{}])")
-_LETTER = re.compile(r"\(?([a-z])(?:\)|[.:]|$)(?: (.*))?")
+_SPACE = re.compile(r"\\[,;:]|\\q?quad\b")
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("。"): ord(".")}
+_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?|\.\d+)")
+_WORD = re.compile(r"([^\W\d_]+)")
+_FENCE = re.compile(r"```\w*\n(.*?)\n?```", re.DOTALL)
 
 
 def boxed(reply: str) -> str | None:
@@ -23,18 +29,54 @@ def boxed(reply: str) -> str | None:
     return None
 
 
+def result(key: str) -> str:
+    """A worked solution's result: its last line if that starts with `####`, as in GSM8K, or its last box."""
+    last = key.rpartition("\n")[2]
+    return last[4:].strip() if last.startswith("#### ") else boxed(key) or key
+
+
+def narrow(text: str) -> str:
+    """Full-width forms as ASCII. Not NFKC, which would make 52 of 5²."""
+    return unicodedata.normalize("NFC", text).translate(_NARROW)
+
+
 def plain(answer: str) -> str:
-    """Without what a box or a typist adds: LaTeX's text styles and escapes, case, spacing, a full stop."""
-    text = _ESCAPE.sub(r"\1", _STYLE.sub(r"\1", answer))
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split()).removesuffix(".")
+    """Without what a box or a typist adds: LaTeX's text styles and escapes, spacing, a full stop."""
+    text = _STYLE.sub(r"\1", _STYLE.sub(r"\1", narrow(answer)))
+    return " ".join(_ESCAPE.sub(r"\1", _SPACE.sub(" ", text)).split()).removesuffix(".")
 
 
-def same_text(reference: str, reply: str) -> bool:
-    """A reply with no box is its own answer."""
-    return plain(boxed(reply) or reply) == plain(reference)
+def same_text(key: str, answer: str) -> bool:
+    """Case and spacing count only where they carry meaning."""
+    if "\n" in key and re.search(r"\n[ \t]+\S", f"{key}\n{answer}"):
+        return _code(key) == _code(answer)
+    key, answer = plain(key), plain(answer)
+    if _NUMBER.fullmatch(key) and _NUMBER.fullmatch(answer):  # not `007`, which is a code
+        return Decimal(key.replace(",", "")) == Decimal(answer.replace(",", ""))
+    ours, theirs = _WORD.split(key), _WORD.split(answer)
+    if ours[::2] != theirs[::2]:
+        return False
+    return all(map(_same_word, ours[1::2], theirs[1::2], ours[::2]))
 
 
-def letter(answer: str) -> str | None:
-    """`B`, from `b`, `(B)` or `B. Paris`, but not from `A or B` or `(A) (B)`."""
-    match = _LETTER.fullmatch(plain(answer))
-    return match[1].upper() if match and not re.search(r"\([a-z]\)", match[2] or "") else None
+def _code(text: str) -> list[str]:
+    fenced = _FENCE.fullmatch(text)
+    return [
+        line.rstrip() for line in textwrap.dedent(fenced[1] if fenced else text).splitlines() if line.strip()
+    ]
+
+
+def _same_word(key: str, word: str, before: str) -> bool:
+    """`Paris` is `PARIS` and `Of` is `of`. But `Co` is not `CO`, `5 mW` not `5 MW`, and `CoO` not `COO`."""
+    if key == word or key.casefold() != word.casefold():
+        return key == word
+    if len(key) > 2:
+        return all(_is_usual(each) for each in (key, word))
+    if before.strip()[-1:].isdigit():
+        return False
+    return key[1:] == word[1:] or key.casefold() in ("no", "ok")
+
+
+def _is_usual(word: str) -> bool:
+    """Cased as prose is. That takes in `McDonald`, and leaves out `NaCl` and `getName`."""
+    return word.islower() or word.isupper() or word.istitle() or (word[0].isupper() and len(word) > 5)

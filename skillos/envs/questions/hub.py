@@ -3,7 +3,7 @@
 import logging
 
 from skillos.errors import InputError
-from skillos.tables import Columns, select
+from skillos.tables import Columns, arrow_rows, select, used
 
 log = logging.getLogger(__name__)
 
@@ -18,10 +18,9 @@ def read_dataset(
         dataset = datasets.load_dataset(name, subset, split=split)
     except Exception as error:  # the hub, its HTTP client and Arrow share no narrower base
         raise InputError(f"cannot load {name}: {' '.join(str(error).split())[:300]}; {remedy}") from None
-    # A table of the headings alone tells which are ours. The others can be gigabytes.
-    [headings] = select([(name, {heading: heading for heading in dataset.column_names})], required, optional)
-    ours = dataset.select_columns(sorted(set(headings.values()) - {""}))
-    rows = select(((name, row) for row in ours), {}, {**required, **optional})
+    ours = dataset.select_columns(used(name, dataset.column_names, required, optional)).with_format("arrow")
+    cells = arrow_rows(name, ours.iter(1000), ours.features.arrow_schema)
+    rows = select(cells, {}, {**required, **optional})
     whole = [row for row in rows if all(row[column] for column in required)]
     if not whole:
         raise InputError(f"{name} has no whole rows")

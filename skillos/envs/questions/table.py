@@ -13,24 +13,29 @@ from pydantic import Field
 
 from skillos import seeds
 from skillos.envs.base import Task
-from skillos.envs.questions.answers import letter, plain
+from skillos.envs.questions.answers import plain, result, same_text
+from skillos.envs.questions.choices import chosen, listed
 from skillos.envs.questions.hub import read_dataset
+from skillos.envs.splits import NAMES, SPLITS, assign
 from skillos.errors import InputError
-from skillos.tables import read_table
+from skillos.tables import Several, read_table
 
 log = logging.getLogger(__name__)
 
-SPLITS = ("train", "val", "test")
 Share = Annotated[float, Field(gt=0, lt=1)]
 Options = Annotated[list[str], Field(max_length=20)]
 
 
 @dataclass(frozen=True)
 class Question:
+    """A task, with what only its grader may see."""
+
     task: Task
-    answer: str
+    answers: tuple[str, ...]
+    """Any of them is right."""
     grader: str
-    letters: tuple[str, ...] = ()
+    options: dict[str, str]
+    """By letter, if they came from columns."""
     split: str = ""
 
 
@@ -48,9 +53,9 @@ class QuestionTable:
     question_column: str | None = None
     """Default: `question` or `problem`."""
     answer_column: str | None = None
-    """Default: `answer` or `final_answer`."""
+    """Default: `answer`, `final_answer` or `answers`."""
     option_columns: Options = field(default_factory=list)
-    """For `choice`: the options, in order. The answer is a letter, or an option's text."""
+    """For `choice`: the options in order, or one column of lists. The answer is a letter or an option."""
     wrong_columns: Options = field(default_factory=list)
     """For `choice`: wrong options, among which the answer is shuffled."""
     family_column: str | None = None
@@ -58,7 +63,7 @@ class QuestionTable:
     difficulty_column: str | None = None
     """Default: `difficulty` or `level`, if there is one. A value that is no number counts as unknown."""
     split_column: str | None = None
-    """Says `train`, `val` or `test`. Without it the questions are dealt by the shares."""
+    """Default: `split`, if there is one. The splits that it lacks are dealt by the shares."""
     val_share: Share = 0.1
     test_share: Share = 0.2
     seed: int = 0
@@ -82,38 +87,34 @@ class QuestionTable:
         if odd := [cell for row in rows if (cell := row["difficulty"]) and _number(cell) is None]:
             warning = "%s: the difficulty in %d rows is no number, such as '%.60s', and counts as unknown"
             log.warning(warning, self.source, len(odd), odd[0])
-        lettered = all(_only_letter(row["answer"]) for row in rows)
+        lettered = self.grader == "choice" and all(_only_letter(row["answer"]) for row in rows)
         questions = (self._question(f"{self.label}-{n}", row, lettered) for n, row in enumerate(rows))
         return {question.task.id: question for question in questions}
 
     @cached_property
     def splits(self) -> dict[str, list[Task]]:
-        """A question that stands in several rows is in one split, wherever in the file they are."""
-        texts = {key: plain(question.task.text) for key, question in self.questions.items()}
-        where = self._given(texts) if self.split_column else self._dealt(set(texts.values()))
-        splits: dict[str, list[Task]] = {split: [] for split in SPLITS}
-        for key, question in self.questions.items():
-            splits[where[texts[key]]].append(question.task)
-        return splits
+        questions = list(self.questions.values())
+        marks, shares = self._marks(questions), {"test": self.test_share, "val": self.val_share}
+        missing = {
+            split: share for split, share in shares.items() if not (self.split_column or split in marks)
+        }
+        places = assign([question.task.text for question in questions], marks, missing, self.seed)
+        placed = list(zip(questions, places, strict=True))
+        return {split: [question.task for question, place in placed if place == split] for split in SPLITS}
 
-    def _dealt(self, texts: set[str]) -> dict[str, str]:
-        test, val = (max(1, round(share * len(texts))) for share in (self.test_share, self.val_share))
-        deck = ["test"] * test + ["val"] * val + ["train"] * len(texts)
-        return dict(zip(sorted(texts, key=lambda text: seeds.derive(self.seed, text)), deck, strict=False))
-
-    def _given(self, texts: dict[str, str]) -> dict[str, str]:
-        where: dict[str, str] = {}
-        for key, question in self.questions.items():
-            split = question.split.casefold()
-            if split not in SPLITS:
-                raise self._refusal(question.task.text, f"is in '{question.split}', not train, val or test")
-            if where.setdefault(texts[key], split) != split:
-                raise self._refusal(question.task.text, f"is in both {where[texts[key]]} and {split}")
-        return where
+    def _marks(self, questions: list[Question]) -> list[str]:
+        marks = [NAMES.get(question.split.casefold(), "") for question in questions]
+        if not (self.split_column or any(marks)):  # a column `split` may be about something else
+            return ["train"] * len(marks)
+        if "" in marks:
+            odd = questions[marks.index("")]
+            raise self._refusal(odd.task.text, f"is in the split '{odd.split}', not train, val or test")
+        return marks
 
     def _rows(self) -> list[dict[str, str]]:
-        required = {"question": ["question", "problem"], "answer": ["answer", "final_answer"]}
+        required = {"question": ["question", "problem"], "answer": ["answer", "final_answer", "answers"]}
         optional = {"family": ["family", "topic", "subject"], "difficulty": ["difficulty", "level"]}
+        optional["split"] = ["split"]
         for name in ("question", "answer", "family", "difficulty", "split"):
             if heading := getattr(self, f"{name}_column"):
                 required[name] = [heading]
@@ -139,32 +140,42 @@ class QuestionTable:
         return rows
 
     def _question(self, key: str, row: dict[str, str], lettered: bool) -> Question:
-        text, answer = row["question"], row["answer"]
+        text, answers = row["question"], _values(row["answer"])
         options: dict[str, str] = {}
+        if not answers:
+            raise self._refusal(text, "has an empty list of answers")
         if self.grader == "choice":
-            options, answer = self._choice(row, lettered)
+            options, answers = self._choice(row, lettered)
             text = "\n".join([text, "", *(f"{name}) {option}" for name, option in options.items())]).strip()
-        task = Task(key, text, row["family"], _number(row["difficulty"]))
-        return Question(task, answer, self.grader, tuple(options), row.get("split", ""))
+        elif self.grader != "judge":
+            # The list itself may be what was asked for.
+            answers = tuple(dict.fromkeys(map(result, (*answers, row["answer"]))))
+        task = Task(key, text, str(row["family"]), _number(row["difficulty"]))
+        return Question(task, answers, self.grader, options, row["split"])
 
-    def _choice(self, row: dict[str, str], lettered: bool) -> tuple[dict[str, str], str]:
-        """The options by letter, and the right letter. `lettered` says that every row answers with one."""
+    def _choice(self, row: dict[str, str], lettered: bool) -> tuple[dict[str, str], tuple[str, ...]]:
+        """The options by letter, and the right letters. `lettered` says that every row answers with one."""
         text, answer = row["question"], row["answer"]
-        given = [row[f"option {n}"] for n in range(len(self.option_columns or self.wrong_columns))]
+        cells = [row[f"option {n}"] for n in range(len(self.option_columns or self.wrong_columns))]
+        given = list(_values(cells[0])) if len(cells) == 1 else cells
+        if len(given) >= len(ascii_uppercase):
+            raise self._refusal(text, f"has {len(given)} options, more than there are letters for")
         if self.wrong_columns:
             given = [answer, *filter(None, given)]
-            order = seeds.rng(self.seed, text).sample(range(len(given)), len(given))
-            options = {ascii_uppercase[n]: given[i] for n, i in enumerate(order)}
-            return options, ascii_uppercase[order.index(0)]
+            given = [given[n] for n in seeds.rng(self.seed, text).sample(range(len(given)), len(given))]
         options = {name: option for name, option in zip(ascii_uppercase, given, strict=False) if option}
-        named = [name for name, option in options.items() if plain(option) == plain(answer)]
+        known = options or listed(text)
+        named = [name for name, option in known.items() if option == answer]
+        named = named or [name for name, option in known.items() if same_text(option, answer)]
         # Among answers such as `Iron`, a `C` that is an option's text is the vitamin, not the third option.
-        if (name := _only_letter(answer)) and (name in options or not options) and (lettered or not named):
-            return options, name
-        if len(named) != 1:
+        name = None if self.wrong_columns else _only_letter(answer)
+        if name and (name in options or not options) and (lettered or not named):
+            named = [name]
+        if not named:
             problem = f"has the answer '{answer[:60]}', which is not one option or its letter"
             raise self._refusal(text, problem)
-        return options, named[0]
+        twins = [name for name, option in options.items() if option == options[named[0]]]
+        return options, tuple(twins or named[:1])
 
     def _refusal(self, text: str, problem: str) -> InputError:
         return InputError(f"{self.source}: the question '{' '.join(text.split())[:60]}' {problem}")
@@ -179,5 +190,9 @@ def _number(difficulty: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def _values(cell: str) -> tuple[str, ...]:
+    return cell.values if isinstance(cell, Several) else (cell,)
+
+
 def _only_letter(answer: str) -> str | None:
-    return letter(answer) if len(plain(answer).strip("()")) == 1 else None
+    return chosen(answer, {}) if len(plain(answer).strip("()")) == 1 else None

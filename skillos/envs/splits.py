@@ -1,0 +1,42 @@
+"""Which split each question of a table is in. A question that stands in several rows is in one."""
+
+from collections.abc import Mapping, Sequence
+
+from skillos import seeds
+from skillos.envs import identity
+
+SPLITS = ("train", "val", "test")
+"""From the least held out to the most."""
+NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "development"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def assign(texts: Sequence[str], marks: Sequence[str], shares: Mapping[str, float], seed: int) -> list[str]:
+    """Each row's split, given the one that it is marked with. `shares` are dealt out of `train`.
+
+    A row gets none if it repeats a question that is marked as more held out.
+    """
+    names = _names(texts)
+    where: dict[str, str] = {}
+    for name, mark in zip(names, marks, strict=True):
+        where[name] = max(where.get(name, mark), mark, key=SPLITS.index)
+    free = sorted(
+        (name for name in where if where[name] == "train"), key=lambda name: seeds.derive(seed, name)
+    )
+    deck = [split for split, share in shares.items() for _ in range(max(1, round(share * len(free))))]
+    dealt = dict(zip(free, deck, strict=False))
+    return [
+        dealt.get(name, mark) if where[name] == mark else "" for name, mark in zip(names, marks, strict=True)
+    ]
+
+
+def _names(texts: Sequence[str]) -> list[str]:
+    """One name for all the rows with one digest. It is a text, because stored runs were dealt by text."""
+    digests = [identity.digest(text) for text in texts]
+    first: dict[str, str] = {}
+    for digest, text in zip(digests, map(identity.folded, texts), strict=True):
+        first[digest] = min(first.get(digest, text), text)
+    return [first[digest] for digest in digests]
