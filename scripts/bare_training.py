@@ -7,13 +7,13 @@ from typing import Literal
 
 from skillos import envs
 from skillos.config import Config
-from skillos.llm import Sampled
+from skillos.llm import Sampled, Usage
 from skillos.llm.roles import Models
-from skillos.methods.loop import together
+from skillos.llm.usage import metering
 from skillos.methods.records import Entry
 from skillos.train import trials
 from skillos.train.advantages import samples
-from skillos.train.rollouts import Rollouts
+from skillos.train.branches import make_rollouts
 from skillos.train.torch_backend.learner import Learner
 from skillos.train.torch_backend.policy import Policy
 from skillos.train.torch_backend.ranks import Ranks
@@ -26,25 +26,28 @@ class Training:
         if curator:
             self.policy.load(curator)
         models["curator"] = self.policy.sampler
-        self.rollouts = Rollouts(config, envs.make(**config.env), models)
+        self.rollouts = make_rollouts(config, envs.make(**config.env), models)
         self.learner = Learner(self.policy, Ranks("auto"), config.train, config.curator.temperature)
         self.learner.begin()
         self.steps = self.episodes = self.tokens = 0
         self.rollout_seconds = 0.0
+        self.usage: dict[str, Usage] = {}
+        """What the steps so far have cost, by role."""
 
     def play(self) -> list[tuple[Sampled, float]]:
         """The next step's curations, each with its advantage."""
         self.steps += 1
         started = time.perf_counter()
-        groups = asyncio.run(together(map(self.rollouts.play, self.rollouts.numbers(self.steps))))
+        with metering(self.usage):
+            self.groups = asyncio.run(self.rollouts.step(self.rollouts.numbers(self.steps)))
         self.rollout_seconds += time.perf_counter() - started
-        batch = [s for group in groups for s in samples(group, self.rollouts.terms, self.config.train)]
-        self.episodes += sum(group.episodes for group in groups)
+        batch = [s for group in self.groups for s in samples(group, self.rollouts.terms, self.config.train)]
+        self.episodes += sum(group.episodes for group in self.groups)
         self.tokens += sum(len(sampled.prompt) + len(sampled.reply) for sampled, _ in batch)
         return batch
 
     def step(self) -> None:
         self.learner.update(self.play())
 
-    def trial(self, phase: Literal["val", "test"], streams: int) -> list[Entry]:
-        return asyncio.run(trials.trial(self.rollouts, phase, "skillos", self.steps, range(streams)))
+    def trial(self, phase: Literal["val", "test"], streams: int, method: str = "skillos") -> list[Entry]:
+        return asyncio.run(trials.trial(self.rollouts, phase, method, self.steps, range(streams)))

@@ -49,7 +49,7 @@ def train(arm: str, rate: float, seed: int, steps: int, phase: str) -> np.ndarra
                 training.step()
             if step == steps or (phase == "test" and step % (steps // POINTS) == 0):
                 entries = training.trial(phase, STREAMS * (4 if step == steps else 1))
-                rows.append((training.episodes, trials.success(entries, training.config)))
+                rows.append((training.episodes, trials.figures(entries, training.config)["success"]))
     return np.array(rows)
 
 

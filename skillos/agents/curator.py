@@ -24,6 +24,7 @@ class Curator:
             "trajectory": episode.trajectory,
             "skills": Context.of(skills).text,
             "task": episode.task.text,
+            "actions": ", ".join(episode.actions),
         }
         result = ("success" if verdict.success else "failure") if verdict.readable else "unknown"
         messages = self.prompt.fit(

@@ -51,6 +51,12 @@ class Episode:
     start: str = ""
     """The first observation."""
     stop: Literal["done", "turns", "overflow"] = "done"
+    played: bool = True
+    """False for a solution or a logged episode, whose outcome says nothing about this executor."""
+
+    @property
+    def actions(self) -> list[str]:
+        return [turn.action for turn in self.turns if turn.action is not None]
 
     @property
     def trajectory(self) -> str:

@@ -15,6 +15,8 @@ class Eval(Settings):
     """Tasks per stream. Default: all."""
     batch: PositiveInt = 1
     """Tasks that share one snapshot of the repository."""
+    replay: bool = False
+    """Also replay each task's solution. It is always on with `rewards.replay` or `executor.plays=false`."""
     envs: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Benchmarks beside `env`: a list of names, or each one's `env` keys by its name."""
     executors: dict[str, dict[str, Any]] = Field(default_factory=dict)

@@ -80,10 +80,12 @@ class ExecutorRole(Role):
     thinking: bool = True
     act: Literal["generate", "choose"] = "generate"
     """`choose` picks among the allowed actions by likelihood, which is how a small model acts."""
+    plays: bool = True
+    """False plays no game: the curator reads each task's solution, and the results are replay alone."""
     history: NonNegativeInt = 3
     """Earlier turns shown in each prompt."""
     prompt: str | None = None
-    """A template file in place of the environment's own."""
+    """A template file in place of the environment's own, or `alfworld/compact` for a small model."""
     agent: dict[str, Any] | None = None
     """Your own `Executor`: its `_target_` and keywords. It is given the environment first."""
 

@@ -24,6 +24,8 @@ class CustomTerm(Settings):
 class Rewards(Settings):
     task: float = 1.0
     """Weight of success on every task but a group's first."""
+    replay: float = 0.0
+    """Weight of the rise in the executor's log-probability of a solution, in nats per action."""
     function_call: float = 1.0
     """Weight of the share of calls that are valid."""
     content: float = 0.1
@@ -60,7 +62,11 @@ class Train(Settings):
     groups: PositiveInt = 32
     """Task groups per step."""
     rollouts: Annotated[int, Field(ge=2)] = 8
-    """Rollouts per group."""
+    """Rollouts per group, or with `estimator=branch` the curations sampled at each point of a stream."""
+    estimator: Literal["rollout", "branch"] = "rollout"
+    """`rollout`, the paper's, compares whole streams. `branch` compares curations of one episode."""
+    probes: PositiveInt = 3
+    """With `estimator=branch`, the related tasks on which each curation is scored."""
     learning_rate: PositiveFloat = 1e-6
     """Constant, for AdamW without weight decay."""
     epochs: PositiveInt = 1

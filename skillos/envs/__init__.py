@@ -3,9 +3,9 @@
 from typing import Any
 
 from skillos import plugins
-from skillos.envs.base import Env, Game, Observation, Task
+from skillos.envs.base import Env, Game, Observation, Step, Task, Transcript
 
-__all__ = ["Env", "Game", "Observation", "Task", "make"]
+__all__ = ["Env", "Game", "Observation", "Step", "Task", "Transcript", "make"]
 
 
 def make(name: str = "custom", **options: Any) -> Env:

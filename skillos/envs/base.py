@@ -1,7 +1,7 @@
 """What an environment offers: tasks in splits, and a game for each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self
@@ -36,6 +36,27 @@ class Observation:
     """Whether actions beyond those listed are allowed too, as a search is."""
 
 
+@dataclass(frozen=True)
+class Step:
+    action: str | None
+    """None where a logged reply held no action."""
+    after: Observation
+    said: str = ""
+    """What a logged agent said beside its action."""
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """An attempt at a task that is on record: a solution, or an episode from an agent's logs."""
+
+    start: Observation
+    steps: tuple[Step, ...]
+
+    @property
+    def success(self) -> bool:
+        return bool(self.steps) and self.steps[-1].after.success
+
+
 class Game(Protocol):
     async def reset(self) -> Observation: ...
 
@@ -58,6 +79,10 @@ class Env(ABC):
     """Each action verb, and how it is written."""
     poses: ClassVar[bool] = False
     """Whether it can pose and check tasks that a model has written."""
+    playable: ClassVar[bool] = True
+    """False where there are only transcripts, and `open` is never called."""
+    action_form: ClassVar[tuple[str, str]] = ("<action>", "</action>")
+    """What an executor writes before and after an action. Replay scores the action between them."""
 
     @abstractmethod
     def tasks(self, split: str) -> list[Task]:
@@ -72,6 +97,24 @@ class Env(ABC):
         By default that is its text. Override this where one text stands for several tasks.
         """
         return identity.digest(task.text)
+
+    def goal(self, task: Task) -> str:
+        """Tasks with one goal never probe each other, since copying a solution would pay."""
+        return " ".join(task.text.casefold().split())
+
+    def solution(self, task: Task) -> Sequence[str] | None:
+        """Actions that are known to solve the task, for replay. No method or prompt of a game sees them."""
+        return None
+
+    async def transcript(self, task: Task) -> Transcript | None:
+        """The task's solution, with what the game answers to each of its actions."""
+        actions = self.solution(task)
+        return await self.follow(task, actions) if actions else None
+
+    async def follow(self, task: Task, actions: Sequence[str]) -> Transcript:
+        async with self.open(task) as game:
+            start = await game.reset()
+            return Transcript(start, tuple([Step(action, await game.step(action)) for action in actions]))
 
     def stream(self, split: str, seed: int) -> list[Task]:
         """The tasks of one evaluation stream, in the order in which they arrive."""

@@ -1,5 +1,6 @@
 """What one method's records add up to."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict
@@ -16,6 +17,13 @@ T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
 Streams = Mapping[int, Sequence[Record]]
 """One method's records: each stream's in order, by its number."""
+
+MEASURES: dict[str, Callable[[Record], float | None]] = {
+    "success": lambda record: record.success,
+    "replay": lambda record: record.replay.logprob if record.replay else None,
+    "agreement": lambda record: record.replay.agreement if record.replay else None,
+}
+"""Only `success` comes from games that were played. The other two are proxies."""
 
 
 class Arm(NamedTuple):
@@ -56,7 +64,13 @@ def streams_of(entries: Iterable[Entry]) -> Streams:
 
 
 def scored(streams: Streams) -> list[tuple[int, Record]]:
-    return [(n, record) for n, stream in streams.items() for record in stream if record.success is not None]
+    return [(n, record) for n, stream in streams.items() for record in stream if not record.missing]
+
+
+def measured(streams: Streams, measure: str) -> list[tuple[int, Record, float]]:
+    """Each task that has a value of `measure`, with its stream."""
+    values = ((n, record, MEASURES[measure](record)) for n, record in scored(streams))
+    return [(n, record, float(value)) for n, record, value in values if value is not None]
 
 
 def success(records: Iterable[Record]) -> float | None:
@@ -79,12 +93,15 @@ def figures(streams: Streams, prepared: Mapping[str, Usage], counts: Mapping[str
     """`prepared` and `counts` come from building the method's library beforehand."""
     every = [record for stream in streams.values() for record in stream]
     records = [record for _, record in scored(streams)]
-    episodes = [record.episode for record in records if record.episode]
+    episodes = [record.episode for record in records if record.episode and record.episode.played]
     families = {name: success(part) for name, part in grouped(records, lambda r: r.task.family).items()}
     usage = total([*(record.usage for record in every), prepared])
     tally = sum((Counter(record.lesson.counts) for record in records), Counter(counts))
     return {
         **_success(streams),
+        **_proxy(streams, "replay", -math.inf, 0),
+        **_proxy(streams, "agreement", 0, 1),
+        "played": len(episodes),
         "episodes": len(records),
         "missing": len(every) - len(records),
         "streams": [success(stream) for stream in streams.values()],
@@ -98,7 +115,9 @@ def figures(streams: Streams, prepared: Mapping[str, Usage], counts: Mapping[str
         "tokens": {role: asdict(used) for role, used in usage.items()},
         "tokens_per_task": tokens(usage) / len(every),
         "prepare_tokens": tokens(prepared),
-        "judge": dict(Counter(_judged(record) for record in records if record.verdict)),
+        "judge": dict(
+            Counter(_judged(record) for record in records if record.verdict and record.success is not None)
+        ),
         "counts": {name: count for name, count in tally.items() if name not in ("replies", "malformed")},
         **_malformed(records, counts),
         **_skills(streams, records),
@@ -107,7 +126,8 @@ def figures(streams: Streams, prepared: Mapping[str, Usage], counts: Mapping[str
 
 def _success(streams: Streams) -> dict[str, float | None]:
     """The t interval over streams, but never narrower than the number of different tasks allows."""
-    if not (records := scored(streams)):
+    records = [(number, record) for number, record, _ in measured(streams, "success")]
+    if not records:
         return {"success": None, "ci_low": None, "ci_high": None}
     values = [float(bool(record.success)) for _, record in records]
     rate, spread = fmean(values), stats.over_streams(values, [number for number, _ in records])
@@ -120,9 +140,26 @@ def _success(streams: Streams) -> dict[str, float | None]:
     }
 
 
+def _proxy(streams: Streams, name: str, least: float, most: float) -> dict[str, float | None]:
+    """The wider of two intervals: over streams, and over the different tasks."""
+    if not (found := measured(streams, name)):
+        return dict.fromkeys([name, f"{name}_ci_low", f"{name}_ci_high"])
+    values = [value for _, _, value in found]
+    estimates = [
+        stats.over_streams(values, [number for number, _, _ in found]),
+        stats.over_tasks(values, [record.task.id for _, record, _ in found]),
+    ]
+    middle, margin = fmean(values), max((e.margin() for e in estimates if e.freedom), default=None)
+    return {
+        name: middle,
+        f"{name}_ci_low": None if margin is None else max(least, middle - margin),
+        f"{name}_ci_high": None if margin is None else min(most, middle + margin),
+    }
+
+
 def _at_k(records: Sequence[Record], k: int) -> dict[str, float | None]:
     """Only where each of the k streams holds the same tasks, and over those that none of them misses."""
-    attempts = grouped(records, lambda record: record.task.id).values()
+    attempts = grouped((r for r in records if r.success is not None), lambda record: record.task.id).values()
     whole = [[bool(record.success) for record in tries] for tries in attempts if len(tries) == k]
     whole = whole if 2 * len(whole) > len(attempts) else []
     return {"k": k, "avg_at_k": mean(map(fmean, whole)), "pass_at_k": mean(map(any, whole))}
@@ -153,6 +190,7 @@ def _skills(streams: Streams, records: Sequence[Record]) -> dict[str, Any]:
         "with_skill": mean(bool(record.context.skills) for record in records),
         "success_with_skill": success(record for record in records if record.context.skills),
         "skills_per_task": mean(len(record.context.skills) for record in records),
+        "skill_words": mean(len(skill.body.split()) for r in records for skill in r.context.skills),
         "skills_retrieved": mean(s for stream in kept if stream and (s := _retrieved(stream)) is not None),
     }
 

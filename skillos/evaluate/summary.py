@@ -33,7 +33,7 @@ def finish(run: RunFolder) -> None:
 
 
 def summarise(run: RunFolder, tests: Iterable[Entry]) -> dict[str, Any]:
-    order = [CONTROL, "untrained", *labels(run.config)]
+    order = [CONTROL, "untrained", "trained", *labels(run.config)]
     groups = grouped(tests, Arm.of)
     names = sorted(groups, key=lambda a: (a.executor, a.env, [*order, a.method].index(a.method), a.method))
     arms = {arm: streams_of(groups[arm]) for arm in names}
@@ -45,15 +45,20 @@ def summarise(run: RunFolder, tests: Iterable[Entry]) -> dict[str, Any]:
         }
         for arm, streams in arms.items()
     ]
-    return {"format": FORMAT, "results": results, "macro": _macro(results), "comparisons": comparisons(arms)}
+    return {
+        "format": FORMAT,
+        "results": results,
+        "macro": _macro(results),
+        "comparisons": comparisons(arms),
+        "replay_comparisons": comparisons(arms, "replay"),
+        "agreement_comparisons": comparisons(arms, "agreement"),
+    }
 
 
 def _macro(results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Each benchmark counts the same, whatever its size. Their intervals add as independent errors do."""
     benchmarks = len({row["env"] for row in results})
-    strata = grouped(
-        (row for row in results if row["episodes"]), lambda row: (row["executor"], row["method"])
-    )
+    strata = grouped((row for row in results if row["played"]), lambda row: (row["executor"], row["method"]))
     averages = []
     for (executor, method), rows in strata.items():
         if len(rows) == benchmarks > 1:

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from skillos.evaluate.compare import CONTROL
 from skillos.evaluate.figures import grouped
@@ -23,6 +23,18 @@ NOTES = [
 ]
 MALFORMED = "Malformed is the share of the curator's or builder's replies that could not be used as written."
 CONDITIONAL = "† From a bootstrap over tasks, so conditional on the one library that this run used."
+REPLAY_HEADER = (
+    *("Method", "Replay", "95% interval", "Gain", "Interval"),
+    *("Agreement %", "95% interval", "Gain", "Interval", "Words", "Tasks"),
+)
+REPLAY = (
+    "Replay is the executor's log-probability of a known solution in nats per action, and agreement the share"
+    " of its steps that the executor would choose. Both are proxies, not success. Gains are over none, and *"
+    " marks a Holm-corrected p < 0.05. Words is the length of a recalled skill's body."
+)
+UNPLAYED = (
+    "No game was played: each method read walkthroughs or logged episodes in place of the executor's own."
+)
 COLUMNS = (
     *("env", "executor", "method", "step", "success", "ci_low", "ci_high", "episodes", "missing"),
     *("family_success", "score", "steps", "k", "avg_at_k", "pass_at_k", "unparsable", "malformed"),
@@ -34,6 +46,9 @@ COLUMNS = (
         "skills_retrieved",
         "skills_per_task",
     ),
+)
+PROXY_COLUMNS = tuple(
+    f"{name}{end}" for name in ("replay", "agreement") for end in ("", "_ci_low", "_ci_high")
 )
 GAIN_COLUMNS = ("difference", "ci_low", "ci_high", "p", "detectable", "pairs", "conditional")
 LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
@@ -50,6 +65,14 @@ LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
 }
 
 
+class Grid(NamedTuple):
+    """A table as text."""
+
+    title: str
+    header: Sequence[str]
+    cells: list[list[str]]
+
+
 @dataclass(frozen=True)
 class Table:
     """The results of one benchmark and executor."""
@@ -59,6 +82,35 @@ class Table:
     executor: str
     results: Sequence[Row]
     comparisons: Sequence[Row]
+    replay_comparisons: Sequence[Row] = ()
+    agreement_comparisons: Sequence[Row] = ()
+
+    @property
+    def unplayed(self) -> bool:
+        return any(row["episodes"] and row["success"] is None for row in self.results)
+
+    @property
+    def grids(self) -> list[Grid]:
+        success = [] if self.unplayed else [Grid(self.title, HEADER, self.cells)]
+        return [*success, self.replay] if self.replay else success
+
+    @property
+    def replay(self) -> Grid | None:
+        if all(row.get("replay") is None for row in self.results):
+            return None
+        cells = [
+            [
+                _line(label),
+                *_proxy(result, "replay", replay, scale=1, digits=2),
+                *_proxy(result, "agreement", agreement, scale=100, digits=1),
+                _number(result.get("skill_words"), 1, ".1f"),
+                str(result.get("episodes", "")),
+            ]
+            for (label, result, replay), (_, _, agreement) in zip(
+                self._lines(self.replay_comparisons), self._lines(self.agreement_comparisons), strict=True
+            )
+        ]
+        return Grid(f"{self.title}, by replay", REPLAY_HEADER, cells)
 
     @property
     def title(self) -> str:
@@ -66,9 +118,12 @@ class Table:
 
     @property
     def lines(self) -> list[tuple[str, Row, Row]]:
-        """Each line's label, result and comparison. One against a second control has no result."""
-        gains = {row["method"]: row for row in self.comparisons if row["control"] == CONTROL}
-        others = [row for row in self.comparisons if row["control"] != CONTROL]
+        return self._lines(self.comparisons)
+
+    def _lines(self, comparisons: Sequence[Row]) -> list[tuple[str, Row, Row]]:
+        """Each line's label, result and comparison. One against a further control has no result."""
+        gains = {row["method"]: row for row in comparisons if row["control"] == CONTROL}
+        others = [row for row in comparisons if row["control"] != CONTROL]
         return [(row["method"], row, gains.get(row["method"], {})) for row in self.results] + [
             (f"{row['method']} over {row['control']}", {}, row) for row in others
         ]
@@ -94,27 +149,38 @@ def tables_of(summary: Row, run: str = "") -> list[Table]:
     def place(row: Row) -> tuple[str, str]:
         return row["env"], row["executor"]
 
-    compared = grouped(summary["comparisons"], place)
+    compared = [
+        grouped(summary.get(f"{kind}comparisons", ()), place) for kind in ("", "replay_", "agreement_")
+    ]
     found = grouped([*summary["results"], *summary["macro"]], place)
-    return [Table(run, *key, rows, compared.get(key, [])) for key, rows in found.items()]
+    return [Table(run, *key, rows, *(part.get(key, []) for part in compared)) for key, rows in found.items()]
 
 
 def notes(tables: Sequence[Table]) -> list[str]:
     rows = [row for table in tables for row in table.comparisons]
-    written = any(row.get("replies") for table in tables for row in table.results)
-    return (
-        NOTES * bool(rows) + [MALFORMED] * written + [CONDITIONAL] * any(row["conditional"] for row in rows)
-    )
+    proxies = [row for table in tables for row in table.replay_comparisons]
+    applies = {
+        **dict.fromkeys(NOTES, bool(rows)),
+        MALFORMED: any(row.get("replies") for table in tables if not table.unplayed for row in table.results),
+        REPLAY: any(table.replay for table in tables),
+        UNPLAYED: any(table.unplayed for table in tables),
+        CONDITIONAL: any(row["conditional"] for row in (*rows, *proxies)),
+    }
+    return [note for note in applies if applies[note]]
 
 
 def percent(share: float | None, spec: str = ".1f") -> str:
-    return "" if share is None else format(100 * share, spec)
+    return _number(share, 100, spec)
+
+
+def grids(tables: Sequence[Table]) -> list[Grid]:
+    return [grid for table in tables for grid in table.grids]
 
 
 def show(tables: Sequence[Table]) -> None:
     """Padded by hand, since a rich table cuts figures short to fit a narrow terminal or a log file."""
-    for table in tables:
-        rows = [HEADER, *table.cells]
+    for table in grids(tables):
+        rows = [table.header, *table.cells]
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         console.print(f"\n{table.title}", style="bold")
         for label, *cells in rows:
@@ -126,11 +192,11 @@ def as_csv(tables: Sequence[Table]) -> str:
     """One line per method, in full precision, with shares from 0 to 1."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["run", *COLUMNS, *(f"gain_{key}" for key in GAIN_COLUMNS)])
+    writer.writerow(["run", *COLUMNS, *(f"gain_{key}" for key in GAIN_COLUMNS), *PROXY_COLUMNS])
     for table in tables:
         for _, result, gain in table.lines[: len(table.results)]:
             cells = [table.run, *map(result.get, COLUMNS), *map(gain.get, GAIN_COLUMNS)]
-            writer.writerow(map(_inert, cells))
+            writer.writerow(map(_inert, [*cells, *map(result.get, PROXY_COLUMNS)]))
     return text.getvalue()
 
 
@@ -141,11 +207,11 @@ def as_markdown(tables: Sequence[Table]) -> str:
     def row(cells: Iterable[str]) -> str:
         return f"| {' | '.join(map(escaped, cells))} |"
 
-    rule = "|---|" + "--:|" * (len(HEADER) - 1)
-    blocks = [
-        "\n".join([f"**{escaped(table.title)}**\n", row(HEADER), rule, *map(row, table.cells)])
-        for table in tables
-    ]
+    def block(grid: Grid) -> str:
+        rule = "|---|" + "--:|" * (len(grid.header) - 1)
+        return "\n".join([f"**{escaped(grid.title)}**\n", row(grid.header), rule, *map(row, grid.cells)])
+
+    blocks = map(block, grids(tables))
     return "\n\n".join([*blocks, *map(escaped, notes(tables))]) + "\n"
 
 
@@ -158,11 +224,14 @@ def as_latex(tables: Sequence[Table]) -> str:
     def row(cells: Iterable[str]) -> str:
         return " & ".join(map(escaped, cells)) + r" \\"
 
-    lines = [rf"\begin{{tabular}}{{l{'r' * (len(HEADER) - 1)}}}", r"\toprule", row(HEADER)]
-    for table in tables:
-        title = rf"\multicolumn{{{len(HEADER)}}}{{l}}{{\textit{{{escaped(table.title)}}}}} \\"
-        lines += [r"\midrule", title, *map(row, table.cells)]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", *(f"% {note}" for note in notes(tables)), ""])
+    lines = []
+    for header, alike in (grouped(grids(tables), lambda grid: grid.header) or {HEADER: []}).items():
+        lines += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\toprule", row(header)]
+        for grid in alike:
+            title = rf"\multicolumn{{{len(header)}}}{{l}}{{\textit{{{escaped(grid.title)}}}}} \\"
+            lines += [r"\midrule", title, *map(row, grid.cells)]
+        lines += [r"\bottomrule", r"\end{tabular}"]
+    return "\n".join([*lines, *(f"% {note}" for note in notes(tables)), ""])
 
 
 FORMATS = {".csv": as_csv, ".md": as_markdown, ".tex": as_latex}
@@ -172,15 +241,33 @@ def _gain(gain: Row) -> list[str]:
     if not gain:
         return [""] * 4
     return [
-        percent(gain["difference"], "+.1f") + "*" * gain["significant"] + "†" * gain["conditional"],
+        percent(gain["difference"], "+.1f") + _marks(gain),
         _interval(gain, "+.1f"),
         f"{gain['p']:.3f}" if gain["p"] >= 0.001 else "<0.001",
         percent(gain["detectable"]) or ">100",
     ]
 
 
-def _interval(row: Row, spec: str) -> str:
-    low, high = (percent(row.get(end), spec) for end in ("ci_low", "ci_high"))
+def _proxy(result: Row, name: str, gain: Row, scale: float, digits: int) -> list[str]:
+    spec = f".{digits}f"
+    return [
+        _number(result.get(name), scale, spec),
+        _interval(result, spec, scale, f"{name}_"),
+        _number(gain["difference"], scale, f"+{spec}") + _marks(gain) if gain else "",
+        _interval(gain, f"+{spec}", scale),
+    ]
+
+
+def _marks(gain: Row) -> str:
+    return ("*" if gain["significant"] else "") + ("†" if gain["conditional"] else "")
+
+
+def _number(value: float | None, scale: float, spec: str) -> str:
+    return "" if value is None else format(scale * value, spec)
+
+
+def _interval(row: Row, spec: str, scale: float = 100, prefix: str = "") -> str:
+    low, high = (_number(row.get(prefix + end), scale, spec) for end in ("ci_low", "ci_high"))
     return low and f"{low} to {high}"
 
 

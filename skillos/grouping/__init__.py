@@ -34,6 +34,12 @@ class Groups:
             tasks += rng.sample(pools.pop(index), self._share(size))
         return rng.sample(tasks, size)
 
+    def related(self, number: int, task: Task) -> Sequence[Task]:
+        """The tasks that are related to one of a group's: its whole family, or else that group."""
+        if self.stored or self.settings.by != "family":
+            return self[number]
+        return next(pool for pool in self.pools if pool[0].family == task.family)
+
     def _pools(self, tasks: Sequence[Task]) -> list[list[Task]]:
         by, size = self.settings.by, self.settings.size
         if by not in ("family", "random"):

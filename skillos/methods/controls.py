@@ -1,7 +1,8 @@
-"""The controls beside `none`: is it the curating that helps, and is it the retrieving?"""
+"""The controls beside `none`: is it the curating that helps, is it the retrieving, and would copying do?"""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any, ClassVar
 
 from skillos import seeds
 from skillos.agents import Context, Episode, Verdict
@@ -9,6 +10,8 @@ from skillos.envs import Task
 from skillos.methods.base import Lesson, given_library
 from skillos.methods.retrieval import Retrieving
 from skillos.methods.skillos import SkillOS
+from skillos.skills import Edit, Skill, SkillRepo
+from skillos.skills.skill import MAX_DESCRIPTION_CHARS
 
 
 @dataclass
@@ -36,3 +39,30 @@ class Shuffled(SkillOS):
     async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
         # The curator still sees the skills that match, or this control would break curation as well.
         return await super().learn(episode, verdict, await super().recall(episode.task, seed), seed)
+
+
+@dataclass
+class Copied(Retrieving):
+    """Stores the actions of each success word for word: what a curator must beat, or say more briefly."""
+
+    learns: ClassVar = True
+
+    def __post_init__(self) -> None:
+        self.repo = SkillRepo()
+
+    async def recall(self, task: Task, seed: int) -> Context:
+        return Context.of(await self.find_skills(self.repo, task.text, seed))
+
+    async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
+        if not (verdict.success and episode.actions):
+            return Lesson(size=len(self.repo))
+        description = " ".join(episode.task.text.split())[:MAX_DESCRIPTION_CHARS]
+        skill = Skill(f"solution-{len(self.repo) + 1}", description, ", ".join(episode.actions))
+        self.repo.change(None, skill)
+        return Lesson((Edit("insert_skill", after=skill),), len(self.repo))
+
+    def state(self) -> dict[str, Any]:
+        return {"skills": [asdict(skill) for skill in self.repo]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.repo = SkillRepo(Skill(**fields) for fields in state["skills"])

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from skillos import seeds
 from skillos.agents import Executor
 from skillos.agents.judges import Judge
+from skillos.agents.replay import Replayer
 from skillos.envs import Task
 from skillos.errors import Fault
 from skillos.llm.usage import metering
@@ -31,26 +32,44 @@ class Loop:
     """For the executor and the judge. Streams that share it meet the same luck."""
     batch: int = 1
     retries: int = 2
+    replayer: Replayer | None = None
 
     async def run(self, tasks: Sequence[Task], start: int = 0) -> AsyncIterator[Record]:
         """One record per task from position `start` on. The tasks of a batch share one snapshot."""
         for first in range(start, len(tasks), self.batch):
             records = [Record(i, tasks[i]) for i in range(first, min(first + self.batch, len(tasks)))]
-            await together(self._try(self._attempt, record) for record in records)
+            await together(map(self.attempt, records))
             for record in records:
-                if self.method.learns and not record.fault:
-                    await self._try(self._learn, record)
+                if self.method.learns:
+                    await self.learn(record)
                 yield record
 
-    async def _attempt(self, record: Record) -> None:
-        luck = seeds.derive(self.executor_seed, record.position)
+    async def attempt(self, record: Record) -> None:
+        await self.recall(record)
+        await self.play(record)
+
+    async def recall(self, record: Record) -> None:
+        await self.guarded(self._recall, record)
+
+    async def play(self, record: Record) -> None:
+        await self.guarded(self._play, record)
+
+    async def learn(self, record: Record) -> None:
+        await self.guarded(self._learn, record)
+
+    async def _recall(self, record: Record) -> None:
+        record.context = await self.method.recall(
+            record.task, seeds.derive(self.seed, "recall", record.position)
+        )
+
+    async def _play(self, record: Record) -> None:
+        seed = seeds.derive(self.executor_seed, record.position)
         if record.episode is None:
-            record.context = await self.method.recall(
-                record.task, seeds.derive(self.seed, "recall", record.position)
-            )
-            record.episode = await self.executor.run(record.task, record.context, luck)
+            record.episode = await self.executor.run(record.task, record.context, seed)
+        if self.replayer and record.replay is None:
+            record.replay = await self.replayer(record.task, record.context)
         if self.method.learns:
-            record.verdict = await self.judge(record.episode, seeds.derive(luck, "judge"))
+            record.verdict = await self.judge(record.episode, seeds.derive(seed, "judge"))
 
     async def _learn(self, record: Record) -> None:
         assert record.episode and record.verdict
@@ -58,8 +77,10 @@ class Loop:
         seed = seeds.derive(self.seed, "learn", record.position)
         record.lesson = await self.method.learn(blind, record.verdict, record.context, seed)
 
-    async def _try(self, work: Callable[[Record], Awaitable[None]], record: Record) -> None:
+    async def guarded(self, work: Callable[[Record], Awaitable[None]], record: Record) -> None:
         """A fault is retried, then recorded. It never becomes a failed task."""
+        if record.fault:
+            return None
         for _ in range(self.retries + 1):
             try:
                 with metering(record.usage):

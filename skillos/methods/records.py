@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from skillos.agents import Context, Episode, Verdict
+from skillos.agents.replay import Replay
 from skillos.envs import Task
 from skillos.llm import Usage
 from skillos.methods.base import Lesson
@@ -23,13 +24,18 @@ class Record:
     """Tokens by role."""
     fault: str | None = None
     """Why the task is missing. A missing task is neither a success nor a failure."""
+    replay: Replay | None = None
 
     @property
     def success(self) -> bool | None:
-        """The true outcome, or None if the task is missing."""
-        return (
-            self.episode.outcome.success if self.episode and self.episode.outcome and not self.fault else None
-        )
+        """The true outcome, or None if the task is missing or no game was played."""
+        if self.fault or not (self.episode and self.episode.played and self.episode.outcome):
+            return None
+        return self.episode.outcome.success
+
+    @property
+    def missing(self) -> bool:
+        return bool(self.fault) or not (self.episode and self.episode.outcome)
 
 
 @dataclass(frozen=True)

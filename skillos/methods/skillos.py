@@ -1,9 +1,10 @@
 """SkillOS: retrieve skills for a task, then let the curator edit the repository."""
 
+from copy import copy
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from skillos.agents import Context, Episode, Verdict
 from skillos.agents.curator import Curator
@@ -36,6 +37,12 @@ class SkillOS(Retrieving):
         edits = self.repo.apply(reply.text)
         repo_tokens = sum(self._tokens(skill.prompt_text) for skill in self.repo)
         return Lesson(tuple(edits), len(self.repo), reply, repo_tokens, self._gaming(edits))
+
+    def fork(self) -> Self:
+        """A copy whose edits leave this one's repository as it is."""
+        twin = copy(self)
+        twin.repo = SkillRepo(self.repo)
+        return twin
 
     def state(self) -> dict[str, Any]:
         return {"skills": [asdict(skill) for skill in self.repo]}

@@ -31,7 +31,8 @@ class Term:
     """How many tasks pass before a curation can affect this score. That many first tasks are not scored."""
 
 
-def make_terms(models: Models) -> list[Term]:
+def make_terms(models: Models, replay: Score | None = None) -> list[Term]:
+    """`replay` scores the term of that name, which needs the environment."""
     weights = models.config.rewards
     terms = [
         Term("task", weights.task, task, delay=1),
@@ -41,6 +42,8 @@ def make_terms(models: Models) -> list[Term]:
     if weights.content:  # the others cost nothing, and are logged even when they weigh nothing
         judge = ContentJudge(models["content_judge"], models.config.content_judge)
         terms.append(Term("content", weights.content, Content(judge)))
+    if replay:
+        terms.append(Term("replay", weights.replay, replay, delay=1))
     for name, custom in weights.custom.items():
         if name in type(weights).model_fields:
             raise InputError(f"rewards.custom.{name}: that name is a built-in term's")

@@ -6,6 +6,7 @@ from pathlib import Path
 from skillos import envs
 from skillos.agents.prompt import Prompt, for_env
 from skillos.config import Config
+from skillos.envs import Env
 from skillos.errors import InputError
 from skillos.grouping import Groups
 from skillos.skills import SkillRepo
@@ -20,6 +21,7 @@ def check(config: Config) -> None:
     _check_backend(config)
     _check_roles(config)
     env = envs.make(**config.env)
+    _check_rewards(config, env)
     tasks = env.tasks("train")
     if left_out := Groups(tasks, config.grouping, config.seed).left_out:
         log.warning("%d training tasks are left out, in families too small for a group", left_out)
@@ -36,9 +38,23 @@ def check(config: Config) -> None:
     warm_start = config.train.warm_start
     if warm_start.steps and warm_start.path:
         read_demonstrations(warm_start.path)
-    elif warm_start.steps and env.example_skill(tasks[0], 0) is None:
+    elif warm_start.steps and env.example_skill(tasks[0], 0) is None and not _has_transcripts(env):
         raise InputError(
             "this environment has no examples: set train.warm_start.path, or train.warm_start.steps=0"
+        )
+
+
+def _has_transcripts(env: Env) -> bool:
+    return type(env).solution is not Env.solution or type(env).transcript is not Env.transcript
+
+
+def _check_rewards(config: Config, env: Env) -> None:
+    if config.executor.plays and env.playable:
+        return
+    if config.rewards.task or not config.rewards.replay:
+        raise InputError(
+            "no game is played here, so no skill can change a task's outcome: set rewards.task=0 and"
+            " rewards.replay=1"
         )
 
 

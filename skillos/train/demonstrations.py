@@ -7,14 +7,18 @@ from pathlib import Path
 from skillos import seeds
 from skillos.agents import Context
 from skillos.agents.curator import Curator
+from skillos.envs import Task
 from skillos.errors import InputError
 from skillos.llm import Message
 from skillos.methods.loop import together
 from skillos.skills import Skill, SkillRepo
+from skillos.skills.bm25 import terms
 from skillos.skills.calls import format_call
 from skillos.tables import json_rows
 from skillos.train.rollouts import Rollouts
 
+EXAMPLE_STEPS = (2, 6)
+OWN_STEPS = 0.6
 ROLES = ("system", "user", "assistant")
 
 
@@ -55,8 +59,7 @@ async def _example(rollouts: Rollouts, number: int) -> Demonstration:
     config, seed = rollouts.config, seeds.derive(rollouts.config.seed, "warm start", number)
     tasks = rollouts.groups[-1 - number]  # groups that GRPO will not meet
     tasks = tasks[: 1 + number % len(tasks)]
-    skills = [rollouts.env.example_skill(task, seeds.derive(seed, task.id)) for task in tasks]
-    *earlier, new = filter(None, skills)
+    *earlier, new = await together(_skill(rollouts, task, seeds.derive(seed, task.id)) for task in tasks)
     repo = SkillRepo({skill.name: skill for skill in earlier}.values())
     context = Context.of(repo.search(tasks[-1].text, config.retrieval.k))
     episode = await rollouts.executor.run(tasks[-1], context, seed)
@@ -64,6 +67,27 @@ async def _example(rollouts: Rollouts, number: int) -> Demonstration:
     curator = Curator(rollouts.kit.models["curator"], config.curator)
     request = curator.request(replace(episode, outcome=None), verdict, context.skills, seed)
     return Demonstration(list(request.messages), _insert_call(new))
+
+
+async def _skill(rollouts: Rollouts, task: Task, seed: int) -> Skill:
+    """The environment's example, or else a few steps at random: from this task's transcript and others'.
+
+    GRPO can teach only what the replies of a group differ in, so they must differ in which steps they name.
+    """
+    if skill := rollouts.env.example_skill(task, seed):
+        return skill
+    rng = seeds.rng(seed)
+    placed = []
+    for _ in range(rng.randint(*EXAMPLE_STEPS)):
+        source = task if rng.random() < OWN_STEPS else rng.choice(rollouts.groups[-rng.randint(1, 1000)])
+        transcript = await rollouts.env.transcript(source)
+        actions = [step.action for step in transcript.steps if step.action] if transcript else []
+        if actions:
+            index = rng.randrange(len(actions))
+            placed.append((index / len(actions), " ".join(actions[index].split())[:200]))
+    steps = dict.fromkeys(action for _, action in sorted(placed))
+    name = "-".join([word for word in terms(task.text) if word.isascii()][:8]) or "task"
+    return Skill.create(name, task.text[:200], ", ".join(steps) or "Act.")
 
 
 def _insert_call(skill: Skill) -> str:

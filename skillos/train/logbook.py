@@ -26,6 +26,7 @@ class Logbook:
     def __init__(self, run: RunFolder, config: Config) -> None:
         self.run, self.config = run, config
         self._recent: deque[dict[str, float]] = deque(maxlen=FLAT_STEPS)
+        self._main_term = "replay" if config.rewards.replay and not config.rewards.task else "task"
         self._warned: set[str] = set()
         self._wandb = _start_wandb(run, config) if config.run.wandb else None
 
@@ -54,9 +55,9 @@ class Logbook:
         """Show the reward curve and some skills, then write the summary and the report."""
         rows = list(self.run.metrics)
         console.print()
-        for key in ("reward", "reward/task") if rows else ():
-            values = [row[key] for row in rows]
-            console.print(f"{key:12}{values[0]:5.2f} {_sparkline(values)} {values[-1]:.2f}")
+        for key in ("reward", f"reward/{self._main_term}") if rows else ():
+            values = [row.get(key, 0) for row in rows]
+            console.print(f"{key:14}{values[0]:5.2f} {_sparkline(values)} {values[-1]:.2f}")
         tested = (Entry.parse(row) for row in self.run.episodes if row["method"] == "trained")
         skills = [skill for entry in tested for skill in entry.record.lesson.written][:3]
         if skills:
@@ -75,18 +76,20 @@ class Logbook:
     def _show(self, row: dict[str, float]) -> None:
         steps = self.config.train.steps
         left = timedelta(seconds=round(fmean(r["seconds"] for r in self._recent) * (steps - row["step"])))
-        validation = f"  validation {row['val/success']:.2f}" if "val/success" in row else ""
+        validated = [name for name in ("success", "replay") if f"val/{name}" in row]
+        validation = "".join(f"  validation {name} {row[f'val/{name}']:.2f}" for name in validated)
         console.print(
-            f"step {row['step']}/{steps}  reward {row['reward']:.2f}  task {row['reward/task']:.2f}"
+            f"step {row['step']}/{steps}  reward {row['reward']:.2f}"
+            f"  {self._main_term} {row.get(f'reward/{self._main_term}', 0):.2f}"
             f"  valid calls {row['reward/function_call']:.2f}{validation}  {left} left"
         )
 
     def _warn(self, row: dict[str, float]) -> None:
         enough = len(self._recent) >= min(FLAT_STEPS, self.config.train.steps)
-        if enough and not any(r["reward_std/task"] for r in self._recent):
+        if enough and not any(r.get(f"reward_std/{self._main_term}") for r in self._recent):
             self._once(
-                "the task reward has not varied within any group for %d steps, so it teaches nothing:"
-                " the tasks may be too easy or too hard, or no skill is being retrieved",
+                f"the {self._main_term} reward has not varied within any group for %d steps, so it"
+                " teaches nothing: the tasks may be too easy or too hard, or no skill is being retrieved",
                 len(self._recent),
             )
         if row.get("logprob_gap", 0) > MAX_LOGPROB_GAP:

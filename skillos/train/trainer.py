@@ -15,11 +15,11 @@ from skillos.errors import Stopped
 from skillos.files import Log, write_text
 from skillos.llm import Sampled
 from skillos.llm.roles import Models
-from skillos.methods.loop import together
 from skillos.methods.records import Entry
 from skillos.progress import console, progress
 from skillos.train import trials
 from skillos.train.advantages import samples
+from skillos.train.branches import make_rollouts
 from skillos.train.checkpoints import Checkpoint, Checkpoints
 from skillos.train.logbook import Logbook
 from skillos.train.metrics import dropped, step_metrics
@@ -68,7 +68,7 @@ class Trainer(ABC):
 
     @cached_property
     def rollouts(self) -> Rollouts:
-        return Rollouts(self.config, self.env, self.models)
+        return make_rollouts(self.config, self.env, self.models)
 
     async def run(self) -> None:
         done = await self._begin()
@@ -80,12 +80,11 @@ class Trainer(ABC):
             update = self._update([s for g in mine for s in samples(g, self.rollouts.terms, self.settings)])
             row = {"step": step, **step_metrics(groups, self.rollouts.terms), **update}
             validation = await self._validate(step)
-            if validation:
-                row["val/success"] = trials.success(validation, self.config)
+            row |= {f"val/{name}": value for name, value in trials.figures(validation, self.config).items()}
             if self.logbook:
                 self.logbook.step({**row, "seconds": time.monotonic() - started}, groups, validation)
             if validation or step % self.settings.save_every == 0 or step == self.settings.steps:
-                self._save(step, row.get("val/success"))
+                self._save(step, row.get("val/success", row.get("val/replay")))
         await self._test()
 
     @abstractmethod
@@ -111,6 +110,8 @@ class Trainer(ABC):
     async def _begin(self) -> int:
         """Start a new run or resume an old one. Returns the steps already done."""
         await self._publish()  # a wrong server should show before the warm start, not after it
+        if self.rollouts.replayer:
+            await self.rollouts.replayer.check()
         # Agreed before anyone acts: a slow rank would take the main rank's step 0 for a run to resume.
         if not (found := self.ranks.from_main(self.saved.all())):
             await self._start()
@@ -126,9 +127,7 @@ class Trainer(ABC):
         try:
             await self._publish()
             with progress(f"step {step}", tasks) as tick:
-                mine, groups = await self._on_every_rank(
-                    together(self.rollouts.play(n, tick) for n in numbers)
-                )
+                mine, groups = await self._on_every_rank(self.rollouts.step(numbers, tick))
             trials.check_missing(dropped(groups), "rollouts", self.config)
         except Stopped:
             self._save(step - 1)
@@ -148,8 +147,9 @@ class Trainer(ABC):
         return await self._trial("val", "skillos", step, self.settings.validation_streams)
 
     async def _test(self) -> None:
-        """Each of the three can take hours, so a run that is stopped keeps those that have finished."""
+        """Each method can take hours, so a run that is stopped keeps those that have finished."""
         tested = {"none": None, "untrained": self.saved.all()[0], "trained": self.saved.best()}
+        tested |= {name: self.saved.best() for name in trials.controls(self.config)}
         for label, checkpoint in tested.items():
             step = checkpoint.step if checkpoint else None
             file = self.saved.tested / f"{label}-{step}.jsonl"
@@ -159,7 +159,7 @@ class Trainer(ABC):
                 if checkpoint:
                     self._load(checkpoint.curator)
                 entries = await self._trial("test", label, step, self.config.eval.seeds)
-                trials.success(entries, self.config)  # stops the run if too many are missing
+                trials.figures(entries, self.config)  # stops the run if too many are missing
                 if self.ranks.main:
                     write_text(file, "".join(json.dumps(entry.plain()) + "\n" for entry in entries))
             if self.ranks.main:

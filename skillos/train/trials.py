@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Literal
 
-from skillos import methods
 from skillos.config import Config
 from skillos.errors import Stopped
 from skillos.evaluate.streams import stream_of
@@ -17,7 +16,7 @@ from skillos.train.rollouts import Rollouts
 async def trial(
     rollouts: Rollouts, phase: Literal["val", "test"], label: str, step: int | None, numbers: Iterable[int]
 ) -> list[Entry]:
-    """Play the numbered streams with the curator as it is now, or with no memory if `label` is `none`."""
+    """Play the numbered streams with the curator as it is now, or with the method that `label` names."""
     config, env = rollouts.config, rollouts.env
     streams = {n: stream_of(env, config, "val" if phase == "val" else env.split, n) for n in numbers}
     if phase == "val":
@@ -25,11 +24,18 @@ async def trial(
 
     async def play(number: int) -> list[Entry]:
         tasks, seed = streams[number]
-        method = methods.make("none", rollouts.kit) if label == "none" else rollouts.fresh_method()
+        method = rollouts.fresh_method("skillos" if label in ("untrained", "trained") else label)
         batch = config.eval.batch if method.learns else len(tasks)
         entries = []
         async for record in Loop(
-            method, rollouts.executor, rollouts.judge, seed, seed, batch, config.run.retries
+            method,
+            rollouts.executor,
+            rollouts.judge,
+            seed,
+            seed,
+            batch,
+            config.run.retries,
+            rollouts.replayer,
         ).run(tasks):
             entries.append(entry(config, phase, label, number, record, step))
             tick()
@@ -58,11 +64,22 @@ def entry(
     )
 
 
-def success(entries: Sequence[Entry], config: Config) -> float:
-    """True success over the tasks that are not missing."""
-    outcomes = [entry.record.success for entry in entries if entry.record.success is not None]
-    check_missing(1 - len(outcomes) / len(entries), "tasks", config)
-    return fmean(outcomes)
+def controls(config: Config) -> list[str]:
+    """The methods that are tested beside `none` and the curator."""
+    return [name for name in config.methods if name not in ("none", "skillos")]
+
+
+def figures(entries: Sequence[Entry], config: Config) -> dict[str, float]:
+    """True success and replay, as far as each was measured, over the tasks that are not missing."""
+    records = [entry.record for entry in entries if not entry.record.missing]
+    if entries:
+        check_missing(1 - len(records) / len(entries), "tasks", config)
+    measured = {
+        "success": [record.success for record in records if record.success is not None],
+        "replay": [record.replay.logprob for record in records if record.replay],
+        "agreement": [record.replay.agreement for record in records if record.replay],
+    }
+    return {name: fmean(values) for name, values in measured.items() if values}
 
 
 def check_missing(share: float, what: str, config: Config) -> None:

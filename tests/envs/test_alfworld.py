@@ -197,3 +197,20 @@ async def test_a_game_that_the_engine_rejects_is_a_fault_and_spares_the_next(roo
 
 def test_the_address_is_the_one_that_alfworld_downloads_from():
     assert f'"{data.URL}"' in (Path(sysconfig.get_path("scripts")) / "alfworld-download").read_text()
+
+
+async def test_a_game_without_a_walkthrough_is_solved_for_each_type(env, tmp_path, monkeypatch):
+    monkeypatch.setattr("skillos.envs.alfworld.cached_assets_path", lambda *_: tmp_path)
+    tasks = {task.family: task for task in env.tasks("valid_train") if not env.solution(task)}
+    assert len(tasks) == 6
+    for task in tasks.values():
+        transcript = await env.transcript(task)
+        assert transcript.success and transcript == await env.transcript(task)
+    assert len(list(tmp_path.iterdir())) == 6
+
+
+def test_the_two_wordings_of_a_goal_are_one_goal(env):
+    wordings = {}
+    for task in env.tasks("all"):
+        wordings.setdefault(env.goal(task), set()).add(task.text)
+    assert max(map(len, wordings.values())) == 2

@@ -1,21 +1,25 @@
 """ALFWorld: household tasks as text games (Shridhar et al., 2021), played on the real engine."""
 
+import json
 import os
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from huggingface_hub import cached_assets_path
+from pydantic import PositiveFloat, PositiveInt, TypeAdapter
 
 from skillos import seeds
+from skillos.envs import identity
 from skillos.envs.alfworld import data
-from skillos.envs.base import Env, Game, Observation, Task
+from skillos.envs.base import Env, Game, Observation, Task, Transcript
 from skillos.envs.workers import Pool
 from skillos.errors import InputError, unknown
-from skillos.files import read_text
+from skillos.files import read_text, write_text
 from skillos.progress import console
 
 MOST_HELD_OUT = 140
@@ -32,6 +36,8 @@ VERBS = {
     "inventory": "inventory",
     "look": "look",
 }
+
+_transcripts: TypeAdapter[Transcript | None] = TypeAdapter(Transcript | None)
 
 
 class AlfWorldGame:
@@ -60,6 +66,8 @@ class AlfWorld(Env):
         default_factory=lambda: Path(os.environ.get("ALFWORLD_DATA") or "~/.cache/alfworld").expanduser()
     )
     """The folder that holds `json_2.1.1`. Default: `$ALFWORLD_DATA`, or else `~/.cache/alfworld`."""
+    val_split: Literal["valid_train", "valid_unseen"] | None = None
+    """The games that `val` stands for. Default: a tenth of the training games, which is held out."""
     workers: PositiveInt = 4
     """Engine processes, which serve any number of open games."""
     timeout: PositiveFloat = 120
@@ -73,6 +81,7 @@ class AlfWorld(Env):
 
     def __post_init__(self) -> None:
         self._pool = Pool("skillos.envs.alfworld.engine:play", self.workers, self.timeout)
+        self._expert = Pool("skillos.envs.alfworld.expert:solve", self.workers, self.timeout)
         self._folders: dict[str, list[Task]] = {}
 
     @cached_property
@@ -85,13 +94,13 @@ class AlfWorld(Env):
 
     def tasks(self, split: str) -> list[Task]:
         splits = {name: [name] for name in data.FOLDERS}
-        splits |= {"val": ["train"], "test": ["valid_seen"], "all": sorted(data.FOLDERS)}
+        splits |= {"val": [self.val_split or "train"], "test": ["valid_seen"], "all": sorted(data.FOLDERS)}
         if split not in splits:
             raise unknown("split", split, splits)
         tasks = [task for folder in splits[split] for task in self._read(folder)]
         if not tasks:
             raise data.no_games(self.path, splits[split][0])
-        if split not in ("train", "val"):
+        if split not in ("train", "val") or self.val_split:
             return tasks
         shuffled = sorted(tasks, key=lambda task: seeds.derive("val", task.id))
         held_out = set(shuffled[: min(MOST_HELD_OUT, len(tasks) // 10)])
@@ -100,10 +109,29 @@ class AlfWorld(Env):
         return [task for task in tasks if (task in held_out) == (split == "val")]
 
     def open(self, task: Task) -> AbstractAsyncContextManager[Game]:
-        for folder in data.FOLDERS:
-            if (file := self.path / data.GAMES / folder / task.id / data.GAME).exists():
-                return nullcontext(AlfWorldGame(self._pool, file.absolute()))
-        raise InputError(f"{self.path} has no game {task.id}")
+        return nullcontext(AlfWorldGame(self._pool, self._file(task)))
+
+    def digest(self, task: Task) -> str:
+        """Many games have one goal. The id names the room and the trial."""
+        return identity.digest(task.id)
+
+    def goal(self, task: Task) -> str:
+        """The type, object and target. The text has two wordings of each."""
+        return task.id.partition("/")[0].rpartition("-")[0]
+
+    def solution(self, task: Task) -> list[str] | None:
+        return json.loads(read_text(self._file(task))).get("walkthrough")
+
+    async def transcript(self, task: Task) -> Transcript | None:
+        """Kept on disk, since loading a game takes longer than replaying it. An expert solves a game that
+        has no walkthrough."""
+        file = self._file(task)
+        kept = cached_assets_path("skillos", "alfworld") / f"{sha256(file.read_bytes()).hexdigest()}.json"
+        if not kept.exists():
+            actions = self.solution(task) or await self._expert.call(file)
+            found = await self.follow(task, actions) if actions else None
+            write_text(kept, _transcripts.dump_json(found).decode())
+        return _transcripts.validate_json(read_text(kept))
 
     def read_action(self, answer: str) -> str | None:
         """Every command is in lower case."""
@@ -119,6 +147,13 @@ class AlfWorld(Env):
 
     async def close(self) -> None:
         self._pool.close()
+        self._expert.close()
+
+    def _file(self, task: Task) -> Path:
+        for folder in data.FOLDERS:
+            if (file := self.path / data.GAMES / folder / task.id / data.GAME).exists():
+                return file.absolute()
+        raise InputError(f"{self.path} has no game {task.id}")
 
     def _read(self, folder: str) -> list[Task]:
         if not self._folders.get(folder):

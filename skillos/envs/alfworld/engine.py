@@ -58,7 +58,7 @@ def play(file: Path, moves: tuple[int, ...]) -> tuple[str, dict[str, int], bool]
 
     A move is an operator's place in the translation, which sorts them, so it is the same in every process.
     """
-    game = _load(file)
+    game = load(file)
     state, last = game.restart(), None
     for move in moves[:-1]:
         # Listing the actions costs far more than listing their operators, which is all that `apply` reads.
@@ -117,4 +117,4 @@ class _Game:
         return self.commands[key]
 
 
-_load = lru_cache(CACHED_GAMES)(_Game)
+load = lru_cache(CACHED_GAMES)(_Game)

@@ -78,6 +78,9 @@ class Routing(Env):
     def open(self, task: Task) -> AbstractAsyncContextManager[Game]:
         return nullcontext(RoutingGame(task.text, self._teams[task.family]))
 
+    def solution(self, task: Task) -> list[str]:
+        return [self._teams[task.family]]
+
     def pose(self, source: Task, text: str) -> Task:
         return Task(f"{source.id}-{seeds.derive(text):x}", text, source.family)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
-from skillos.evaluate.figures import Arm, Streams, grouped, scored
+from skillos.evaluate.figures import MEASURES, Arm, Streams, grouped, scored
 from skillos.evaluate.report.charts import GREY, Chart, Series, colour
 from skillos.evaluate.report.view import View
 from skillos.evaluate.table import Row
@@ -20,31 +20,38 @@ def section(view: View) -> dict[str, Any] | None:
 
 
 def _charts(view: View, rows: Sequence[Row]) -> list[Chart]:
-    def along(value: Callable[[Record], float], bins: int, rows: Sequence[Row]) -> list[Series]:
+    def along(value: Callable[[Record], float | None], bins: int, rows: Sequence[Row]) -> list[Series]:
         arms = map(Arm.of_row, rows)
         return [Series(a.method, view.colours[a.method], _binned(view.arms[a], value, bins)) for a in arms]
 
+    played = [row for row in rows if row["played"]]
     costs = [
         _intervals(row["method"], view.colours[row["method"]], [(row["tokens_per_task"], row)])
-        for row in rows
+        for row in played
         if row["tokens_per_task"]
     ]
     bins = min(8, max(3, rows[0]["episodes"] // EPISODES_PER_POINT))
     keeping = [row for row in rows if row["repo_size"]]
+    replayed = [row for row in rows if row["replay"] is not None]
     return [
-        Chart("Success along the stream", "task", along(lambda r: bool(r.success), bins, rows), percent=True),
+        Chart("Success along the stream", "task", along(MEASURES["success"], bins, played), percent=True),
+        Chart("Replay along the stream, a proxy", "task", along(MEASURES["replay"], bins, replayed)),
         Chart("Success against tokens spent", "tokens per task, all roles", costs, percent=True, log_x=True),
         Chart("Skills in the repository", "task", along(lambda r: r.lesson.size, 40, keeping)),
-        Chart("Success by checkpoint", "training step", _checkpoints(view, rows), percent=True),
+        Chart("Success by checkpoint", "training step", _checkpoints(view, played), percent=True),
     ]
 
 
-def _binned(streams: Streams, value: Callable[[Record], float], bins: int) -> list[tuple[float, float]]:
+def _binned(
+    streams: Streams, value: Callable[[Record], float | None], bins: int
+) -> list[tuple[float, float]]:
     """Means over all streams, of stretches of neighbouring positions."""
-    records = [record for _, record in scored(streams)]
+    records = [record for _, record in scored(streams) if value(record) is not None]
     length = 1 + max(record.position for record in records)
     stretches = grouped(records, lambda record: record.position * bins // length).values()
-    return sorted((fmean(r.position + 1 for r in part), fmean(map(value, part))) for part in stretches)
+    return sorted(
+        (fmean(r.position + 1 for r in part), fmean(value(r) or 0 for r in part)) for part in stretches
+    )
 
 
 def _checkpoints(view: View, rows: Sequence[Row]) -> list[Series]:

@@ -18,6 +18,7 @@ def section(view: View) -> dict[str, Any] | None:
         "charts": [
             _chart("Reward and its terms", rows, {**_family(rows, "reward/"), "total": "reward"}),
             _chart("True success", rows, {"training": "success", "validation": "val/success"}, percent=True),
+            _chart("Replay, a proxy, in nats per action", rows, {"validation": "val/replay"}),
             _chart("Mix of calls", mix, _family(mix, "calls/"), percent=True),
             _chart("Share of the reward's variance", rows, _family(rows, "variance_share/"), percent=True),
             _chart("Skills at the end of a rollout", rows, {"skills": "repo_size"}),

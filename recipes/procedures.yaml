@@ -1,0 +1,47 @@
+# A small curator learns to write ALFWorld procedures on two cores. No game is played: it reads
+# walkthroughs, and is rewarded and tested by replay. Give ALFWorld's folder as `env.path`.
+env:
+  name: alfworld
+  val_split: valid_train
+  workers: 2
+methods: [skillos, shuffled, copied]
+retrieval:
+  k: 1
+executor:
+  model: HuggingFaceTB/SmolLM2-135M-Instruct
+  plays: false
+  prompt: alfworld/compact
+  history: 30
+  act: choose
+  temperature: 0
+  thinking: false
+curator:
+  prompt: curator_steps
+  max_tokens: 160
+  max_prompt_tokens: 512
+judge:
+  truth: true
+rewards:
+  task: 0
+  replay: 1
+  content: 0
+  compression: 0
+grouping:
+  size: 4
+  families: 4
+train:
+  estimator: branch
+  steps: 20
+  groups: 2
+  rollouts: 6
+  probes: 3
+  learning_rate: 2e-4
+  kl: 0
+  lora: {rank: 16, alpha: 32}
+  micro_batch_tokens: 512
+  warm_start: {steps: 32, batch: 4, learning_rate: 1.5e-3}
+  validate_every: 10
+  validation_streams: 4
+eval:
+  seeds: 8
+  tasks: 24

@@ -1,0 +1,90 @@
+"""Replay: how likely the frozen executor is to follow a known good solution, given the recalled skills.
+
+Nothing is generated, and the score has no sampling noise. It is a proxy: a skill can raise the likelihood
+of one solution and still not help the executor to win.
+"""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+
+from skillos import seeds
+from skillos.agents.episode import Context, Turn
+from skillos.agents.executor import ModelExecutor
+from skillos.envs import Env, Task, Transcript
+from skillos.errors import InputError
+from skillos.llm import Target
+from skillos.llm.base import score
+from skillos.llm.roles import Models
+
+CHECK = Target([{"role": "user", "content": "Answer with the one word: yes"}], "", "yes")
+
+
+@dataclass(frozen=True)
+class Replay:
+    """How well the executor follows one solution."""
+
+    logprob: float
+    """Nats per action, normalised over the admissible actions where those are known."""
+    agreement: float
+    """The share of the steps at which the executor would choose the solution's action."""
+
+
+class Replayer:
+    """Scores each step of a task's solution under the prompt that the executor would have there in play."""
+
+    def __init__(self, env: Env, models: Models) -> None:
+        settings = models.config.executor
+        if settings.agent:
+            raise InputError("replay scores the executor's prompt, and executor.agent keeps its own")
+        self.env, self.executor = env, ModelExecutor(env, models["executor"], settings)
+        self._plays = settings.plays and env.playable
+        self._solutions: dict[Task, Transcript | None] = {}
+        self._locks: defaultdict[Task, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def check(self) -> None:
+        """Refuse a model that cannot score, before any work depends on it."""
+        await score(self.executor.model, [CHECK])
+
+    async def __call__(self, task: Task, context: Context) -> Replay | None:
+        """None where the task has no solution, or its transcript does not fit the executor's context."""
+        solution = await self.solution(task)
+        targets = self._targets(task, context, solution) if solution else []
+        found = (await score(self.executor.model, targets)).likelihoods if targets else ()
+        if not found:
+            return None
+        return Replay(fmean(step.logprob for step in found), fmean(step.greedy for step in found))
+
+    async def solution(self, task: Task) -> Transcript | None:
+        """The environment's, or else the executor's own episode without skills, if that is a success."""
+        async with self._locks[task]:
+            if task not in self._solutions:
+                transcript = await self.env.transcript(task) or await self._played(task)
+                self._solutions[task] = transcript if transcript and transcript.success else None
+        return self._solutions[task]
+
+    async def _played(self, task: Task) -> Transcript | None:
+        if not self._plays:
+            return None
+        episode = await self.executor.run(task, Context(), seeds.derive("solution", task.id))
+        if not (episode.outcome and episode.outcome.success):
+            return None
+        return await self.env.follow(task, episode.actions)
+
+    def _targets(self, task: Task, context: Context, solution: Transcript) -> list[Target]:
+        targets, now = [], solution.start
+        turns: list[Turn] = []
+        for step in solution.steps:
+            if step.action is not None:
+                targets.append(self.executor.target(task, context, solution.start, turns, now, step.action))
+            now = step.after
+            turns.append(Turn(step.action, now.text))
+        return targets
+
+
+def make_replayer(env: Env, models: Models) -> Replayer | None:
+    """What measures replay on held-out tasks, in the runs that have a use for it."""
+    config = models.config
+    wanted = config.eval.replay or config.rewards.replay or not (config.executor.plays and env.playable)
+    return Replayer(env, models) if wanted else None

@@ -1,0 +1,163 @@
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import count, cycle, product
+
+import numpy as np
+import pytest
+
+from skillos.config import Config
+from skillos.envs import Env, Observation, Task
+from skillos.errors import Fault
+from skillos.llm import Likelihood, Reply, Sampled, Scores
+from skillos.llm.roles import Models
+from skillos.train.advantages import samples
+from skillos.train.branches import make_rollouts
+from tests.helpers import Scripted, insert, text_of
+
+WORTH = {"good": 2.0, "fair": 0.5, "poor": -1.0}
+"""The nats by which a skill with that word in it raises the solution's likelihood."""
+
+
+class Door:
+    async def reset(self):
+        return Observation("A door.", ("push", "pull"))
+
+    async def step(self, action):
+        return Observation("", done=True, success=action == "pull")
+
+
+@dataclass
+class Doors(Env):
+    """Each family has twelve tasks, and each goal stands twice."""
+
+    families: tuple = ("oak", "iron")
+
+    def tasks(self, split):
+        return [
+            Task(f"{split}-{family}-{n}", f"{family} gate{n // 2}", family)
+            for family in self.families
+            for n in range(12)
+        ]
+
+    def open(self, task):
+        return nullcontext(Door())
+
+    def solution(self, task):
+        return ["pull"]
+
+
+class Executor(Scripted):
+    """Pulls only under a good skill."""
+
+    def __init__(self):
+        super().__init__(lambda prompt: f"<action>{'pull' if 'is good' in prompt else 'push'}</action>")
+        self.scored = []
+
+    async def score(self, targets):
+        self.scored += targets
+        prompts = [text_of(target.messages) for target in targets]
+        gains = [sum(nats for word, nats in WORTH.items() if f"is {word}" in prompt) for prompt in prompts]
+        return Scores(tuple(Likelihood(gain - 3, gain > 1) for gain in gains))
+
+
+def branches(curator, env=None, rewards=None, plays=False, grouping=None, **train):
+    config = {
+        "executor": {"plays": plays, "thinking": False},
+        "judge": {"truth": True},
+        "retrieval": {"k": 1},
+        "rewards": {"task": 0, "replay": 1, "function_call": 0, "content": 0, "compression": 0}
+        | (rewards or {}),
+        "grouping": grouping or {"size": 2},
+        "train": {"estimator": "branch", "rollouts": 3} | train,
+    }
+    roles = {"executor": Executor(), "curator": Scripted(curator)}
+    config = Config.parse(config)
+    return make_rollouts(config, env or Doors(("oak",)), Models(config, roles)), roles
+
+
+def writing(*words, description="oak"):
+    """A curator that writes skills of these worths in turn. Its one token is the worth's place in WORTH."""
+    turn, numbers = cycle(words), count()
+
+    def reply(_):
+        word = next(turn)
+        call = insert(f"skill-{next(numbers)}", description, f"This one is {word}.")
+        return Reply(call, sampled=Sampled((0,), (list(WORTH).index(word),), (0.0,)))
+
+    return reply
+
+
+def advantages(rollouts, group):
+    return [advantage for _, advantage in samples(group, rollouts.terms, rollouts.config.train)]
+
+
+@pytest.mark.parametrize("size", [2, 3])
+async def test_the_estimates_mean_is_the_exact_gradient_less_the_baselines_share(size):
+    odds = np.array([0.2, 0.5, 0.3])
+    score_function = np.eye(3) - odds  # of a softmax policy, by the reply drawn
+    exact = (odds * list(WORTH.values())) @ score_function
+    mean = np.zeros(3)
+    for drawn in product(range(3), repeat=size):
+        rollouts, _ = branches(writing(*(list(WORTH)[n] for n in drawn)), rollouts=size)
+        first, _ = await rollouts.compare(0)
+        batch = samples(first, rollouts.terms, rollouts.config.train)
+        estimate = np.mean([weight * score_function[one.reply[0]] for one, weight in batch], axis=0)
+        mean += odds[list(drawn)].prod() * estimate
+    assert mean == pytest.approx(exact * (size - 1) / size)
+
+
+async def test_curations_share_one_prompt_and_the_stream_goes_on_from_one_of_them():
+    rollouts, roles = branches(writing("good", "fair", "poor"), grouping={"size": 4})
+    decisions = await rollouts.compare(0)
+    sizes = [[rollout.records[0].lesson.size for rollout in group.rollouts] for group in decisions]
+    assert sizes == [[1] * 3, [2] * 3, [3] * 3, [4] * 3]
+    prompts = roles["curator"].prompts
+    assert all(len(set(prompts[n : n + 3])) == 1 for n in range(0, 12, 3))
+    assert len({request.seed for request in roles["curator"].requests}) == 12
+    assert advantages(rollouts, decisions[0]) == pytest.approx([1.5, 0, -1.5])
+    assert not roles["executor"].requests and not any(group.episodes for group in decisions)
+
+
+async def test_a_skill_that_the_retriever_never_finds_earns_nothing():
+    rollouts, roles = branches(writing("good", "fair", "poor", description="Unrelated"))
+    first, _ = await rollouts.compare(0)
+    assert advantages(rollouts, first) == [0, 0, 0]
+    assert not roles["executor"].scored
+
+
+async def test_probes_are_unseen_and_never_have_the_goal_just_read():
+    env = Doors()
+    rollouts, _ = branches("", env, grouping={"size": 6, "families": 2}, probes=3)
+    guards = 0
+    for number, position in product(range(10), range(6)):
+        shown = rollouts.groups[number][: position + 1]
+        probes = await rollouts.probes(number, position)
+        assert len(set(probes)) == 3 and not set(probes) & set(shown)
+        assert env.goal(shown[-1]) not in map(env.goal, probes)
+        assert [probe.family for probe in probes[:2]] == [shown[-1].family] * 2
+        guards += probes[2].family != shown[-1].family
+    assert guards > 20
+
+
+async def test_played_probes_are_shared_by_curations_that_recall_alike():
+    replies = cycle([insert("same", "oak", "This one is good.")] * 2 + [insert("other", "oak", "Push.")])
+    rewards = {"task": 1, "replay": 0}
+    rollouts, roles = branches(lambda _: next(replies), rewards=rewards, plays=True, probes=2)
+    decisions = await rollouts.compare(0)
+    assert [rollout.scores[0]["task"] for rollout in decisions[0].rollouts] == [1, 1, 0]
+    assert decisions[0].episodes == 1 + 2 * 2
+    assert sum(group.episodes for group in decisions) == len(roles["executor"].requests)
+
+
+async def test_a_fault_in_a_probe_drops_the_curation_and_is_never_a_score():
+    rollouts, roles = branches(writing("good", "fair", "poor"))
+    sound = roles["executor"].score
+
+    async def score(targets):
+        if "is poor" in text_of(targets[0].messages):
+            raise Fault("the server went away")
+        return await sound(targets)
+
+    roles["executor"].score = score
+    first, _ = await rollouts.compare(0)
+    assert advantages(rollouts, first) == pytest.approx([0.75, -0.75])
