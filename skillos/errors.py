@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from skillos import secrets
+
 
 class InputError(ValueError):
     """The user's command, config or file is at fault. The message names the cause."""
@@ -10,6 +12,10 @@ class InputError(ValueError):
 
 class Fault(Exception):
     """The machinery failed (a time-out, an outage, a crash), so there is no result to score."""
+
+    def __str__(self) -> str:
+        """It is kept in the task's record."""
+        return secrets.scrubbed(super().__str__())
 
 
 class Stopped(Exception):

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from skillos.cli import arguments
+from skillos import secrets
 from skillos.errors import Fault, InputError, Stopped, unknown
 
 COMMANDS = {
@@ -88,11 +89,13 @@ def _dispatch(command: str = "--help", *args: str) -> None:
     if options.pop("cfg", None):
         import yaml
 
-        print(yaml.safe_dump(module.configure(words).plain(), sort_keys=False, allow_unicode=True), end="")
+        config = module.configure(words)
+        shown = secrets.hidden(config.plain(), config.run.secrets)
+        print(yaml.safe_dump(shown, sort_keys=False, allow_unicode=True), end="")
     else:
         module.main(words, **options)
 
 
 def _leave(message: str, status: int) -> NoReturn:
-    print(f"skillos: {message}", file=sys.stderr)
+    print(f"skillos: {secrets.scrubbed(message)}", file=sys.stderr)
     raise SystemExit(status)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from skillos.config import Config
 from skillos.config.load import eval_recipe, load
-from skillos.config.overrides import split  # noqa: F401
 
 
 def compose(args: Sequence[str], default_recipe: str | None = None) -> Config:

@@ -27,11 +27,15 @@ class Run(Settings):
     dir: Path | None = None
     """The run folder. Default: under `runs/`, named from the config, so that the same command resumes."""
     wandb: str | None = None
-    """A Weights & Biases project to log to."""
+    """A Weights & Biases project to log to, as `project` or `team/project`."""
     retries: NonNegativeInt = 2
     """Further tries of a task that meets a fault, before it is recorded as missing."""
     max_missing: Annotated[float, Field(ge=0, le=1)] = 0.1
     """The share of missing tasks past which the run stops."""
+    secrets: list[str] = Field(default_factory=list)
+    """Variables whose values no file of the run may hold. A `${oc.env:NAME}` in the settings adds its own."""
+    allow_changed: list[str] = Field(default_factory=list)
+    """Inputs that have changed since the run began, in a way that cannot alter a result."""
 
 
 class Retrieval(Pluggable):
@@ -54,6 +58,8 @@ class Config(Settings):
     """What trains the curator."""
     seed: int = 0
     """Every random choice derives from it."""
+    validation_seed: int | None = None
+    """In place of `seed` for the validation streams. A sweep over seeds sets it, so that all meet the same."""
     run: Run = Run()
     env: dict[str, Any] = Field(default_factory=lambda: {"name": "routing"})
     """The environment's `name` or `_target_`, and its own keys."""

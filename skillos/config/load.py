@@ -9,7 +9,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from skillos import yamls
+from skillos import secrets, yamls
 from skillos.config.base import Settings
 from skillos.config.declared import Declared
 from skillos.config.overrides import SEARCH_PATH, SHORT, read, read_loosely, split
@@ -42,6 +42,8 @@ def load(schema: type[S], args: Sequence[str], default_recipe: str | None = None
         typed = any(f"{key}.".startswith(f"{given}.") for given, _ in pairs if given != "env")
         return value if typed or key == "recipe" else recipe.locate(key, value, schema, data)
 
+    if (variables := secrets.referenced(str(unresolved))) and isinstance(data.setdefault("run", {}), dict):
+        data["run"]["secrets"] = [*data["run"].get("secrets", []), *variables]
     return schema.parse(_each_text(data, located))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from skillos import envs, methods, plugins
+from skillos import envs, methods, plugins, secrets
 from skillos.agents import Executor
 from skillos.agents.executor import make_executor
 from skillos.config import Config
@@ -70,7 +70,7 @@ def varied(config: Config, role: str, label: str) -> Config:
     """`config` with one of `eval.executors` or `eval.curators` in place of its own."""
     data = config.plain()
     try:
-        return Config.parse({**data, role: data[role] | data["eval"][f"{role}s"][label]})
+        return Config.parse({**data, role: secrets.overridden(data[role], data["eval"][f"{role}s"][label])})
     except InputError as error:
         raise InputError(f"eval.{role}s.{label}: {error}") from None
 

@@ -9,6 +9,7 @@ from typing import Any
 from skillos.agents.judges import make_judge, truth
 from skillos.config import Config
 from skillos.errors import InputError, Stopped
+from skillos.evaluate import provenance
 from skillos.evaluate.figures import Arm
 from skillos.evaluate.guards import Budget, Budgeted
 from skillos.evaluate.journal import Journal
@@ -36,7 +37,7 @@ async def evaluate(config: Config, steps: Mapping[str, int | None] | None = None
         methods = [job.method() for job in jobs]  # so that a mistake in any shows before a folder is made
         if not config.eval.test and not any(hasattr(method, "prepare") for method in methods):
             raise InputError("eval.test=false needs a method that builds a library, such as methods=[skillx]")
-        stack.enter_context(run.claim(config, "eval"))
+        stack.enter_context(run.claim(config, "eval", provenance.of_evaluation(run, config, jobs)))
         console.print(f"Run folder: {run.path}")
         with progress("tasks", sum(job.tasks for job in jobs) if config.eval.test else None) as advance:
             await Evaluation(run, config, steps or {}, advance).play(jobs, methods)
@@ -59,6 +60,8 @@ class Evaluation:
     async def play(self, jobs: Sequence[Job], methods: Sequence[Method]) -> None:
         with metering(self.budget.meter):
             self._take_stock(map(Entry.parse, self.run.episodes))
+            if reused := sum(map(len, self.logged.values())):
+                console.print(f"Reusing {reused:,} episodes that were played before")
             await together(map(self._job, jobs, methods))
 
     def _take_stock(self, entries: Iterable[Entry]) -> None:

@@ -7,7 +7,8 @@ from skillos.errors import InputError
 
 
 def stream_of(env: Env, config: Config, split: str, number: int) -> tuple[list[Task], int]:
-    seed = seeds.derive(config.seed, "stream", split, number)
+    shared = config.validation_seed if split == "val" else None
+    seed = seeds.derive(config.seed if shared is None else shared, "stream", split, number)
     if tasks := env.stream(split, seed)[: config.eval.tasks]:
         return tasks, seed
     raise InputError(f"the split '{split}' has no tasks")

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import secrets
 import shutil
 import socket
 import subprocess
@@ -15,6 +14,7 @@ from dataclasses import replace
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from secrets import token_hex
 
 from skillos.config import Config
 from skillos.errors import InputError
@@ -22,8 +22,8 @@ from skillos.experiments import memory, placement, slurm
 from skillos.experiments.placement import Placement, Replica
 from skillos.experiments.processes import TORCHRUN, Processes
 from skillos.progress import console
+from skillos.secrets import LAUNCH_KEY
 
-KEY = "VLLM_API_KEY"
 NO_TELEMETRY = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "RAY_USAGE_STATS_ENABLED": "0"}
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The values of `--max-lora-rank` that vLLM takes."""
@@ -44,7 +44,7 @@ class _Launch:
             if not shutil.which(program):
                 raise InputError(f"{program} is not on the PATH; see docs/cluster.md")
         # Other users can reach a node's ports, so the servers take a key that lasts for this launch.
-        key = {KEY: os.environ.get(KEY) or secrets.token_hex()} if self.plan.replicas else {}
+        key = {LAUNCH_KEY: os.environ.get(LAUNCH_KEY) or token_hex()} if self.plan.replicas else {}
         self.processes = Processes({**NO_TELEMETRY, **key, "PYTHONUNBUFFERED": "1"})
         self.deadline = time.monotonic() + config.launch.timeout
 
@@ -107,7 +107,7 @@ class _Launch:
         head, *workers = self.plan.nodes
         address = f"{head}:{port}"
         # Whoever reaches a Ray can run code on it, and a recent Ray does not start without a token.
-        token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+        token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token_hex()}
         self.processes.env |= {"RAY_ADDRESS": address, **token}
         start = ["ray", "start", "--block", "--disable-usage-stats", f"--num-gpus={len(self.plan.gpus)}"]
         as_head = ["--head", f"--port={port}", "--include-dashboard=false"]
@@ -133,7 +133,7 @@ class _Launch:
         overrides = []
         for role in dict.fromkeys(replica.role for replica, _ in served):
             urls = [f"http://{replica.node}:{port}/v1" for replica, port in served if replica.role == role]
-            overrides += [f"{role}.base_url={json.dumps(urls)}", f"{role}.api_key_env={KEY}"]
+            overrides += [f"{role}.base_url={json.dumps(urls)}", f"{role}.api_key_env={LAUNCH_KEY}"]
         if self.command == "train" and self.config.backend == "verl" and self.plan.gpus:
             overrides += [f"verl.nodes={len(self.plan.nodes)}", f"verl.gpus_per_node={len(self.plan.gpus)}"]
         return overrides

@@ -7,7 +7,9 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 
 from skillos import envs
 from skillos.config import Config
+from skillos.envs import Env
 from skillos.errors import InputError
+from skillos.evaluate import provenance
 from skillos.llm.roles import Models
 from skillos.progress import console
 from skillos.runs import RunFolder
@@ -23,25 +25,25 @@ def conduct(
     machines: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> None:
     """Train and test. `machines` holds what a back end must start first, unless the run has finished."""
-    run = RunFolder.of(config, "train")
+    run, env = RunFolder.of(config, "train"), envs.make(**config.env)
 
     async def train(logbook: Logbook | None) -> None:
-        async with envs.make(**config.env) as env, Models(config) as models:
+        async with env, Models(config) as models:
             await make_trainer(config, env, models, ranks, Checkpoints(run), logbook).run()
 
-    with _opened_by_main(run, config, ranks) as logbook:
+    with _opened_by_main(run, config, env, ranks) as logbook:
         if not ranks.from_main(run.summary.exists()):
             with machines():
                 asyncio.run(train(logbook))
 
 
 @contextmanager
-def _opened_by_main(run: RunFolder, config: Config, ranks: Players) -> Iterator[Logbook | None]:
+def _opened_by_main(run: RunFolder, config: Config, env: Env, ranks: Players) -> Iterator[Logbook | None]:
     """Every rank is told of a refusal, or the others would end with a broken connection's traceback."""
     with ExitStack() as stack:
         logbook, refusal = None, None
         try:
-            logbook = stack.enter_context(_opened(run, config)) if ranks.main else None
+            logbook = stack.enter_context(_opened(run, config, env)) if ranks.main else None
         except InputError as error:
             refusal = error
         ranks.from_main(refusal)
@@ -49,7 +51,7 @@ def _opened_by_main(run: RunFolder, config: Config, ranks: Players) -> Iterator[
 
 
 @contextmanager
-def _opened(run: RunFolder, config: Config) -> Iterator[Logbook]:
+def _opened(run: RunFolder, config: Config, env: Env) -> Iterator[Logbook]:
     """Inside it, `run.summary` exists only if the run has finished already."""
     saved = Checkpoints(run)
     last = saved.last()
@@ -57,7 +59,8 @@ def _opened(run: RunFolder, config: Config) -> Iterator[Logbook]:
         raise InputError(
             f"{run.path} holds a run that is at step {last.step}, past train.steps; choose another run.dir"
         )
-    with run.claim(config, "train"), closing(Logbook(run, config)) as logbook:
+    made_from = provenance.of_training(run, config, env)
+    with run.claim(config, "train", made_from), closing(Logbook(run, config)) as logbook:
         if last and last.step == config.train.steps and run.summary.exists():
             console.print(f"{run.path} has finished already")
         else:

@@ -5,9 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from skillos import envs
 from skillos.cli import main
 from skillos.cli.compose import compose
+from skillos.envs.routing import MESSAGES
 from skillos.evaluate import report
+from skillos.evaluate.streams import stream_of
 from skillos.experiments.processes import Processes, Signalled
 from skillos.runs import RunFolder
 
@@ -26,7 +29,7 @@ class Trainings:
         config = compose(command[4:])
         self.configs.append(config)
         weight = config.rewards.compression
-        if isinstance(outcome := self.success[weight], Exception):
+        if isinstance(outcome := self.outcome(config), Exception):
             raise outcome
         with RunFolder.of(config, "train").claim(config, "train") as run:
             log.write_text("Traceback\nCUDA out of memory\n")
@@ -39,6 +42,9 @@ class Trainings:
                 return 1
             run.summary.write_text("{}")
         return 0
+
+    def outcome(self, config):
+        return self.success[config.rewards.compression]
 
     def weights(self):
         weights, self.configs = [config.rewards.compression for config in self.configs], []
@@ -66,8 +72,75 @@ def status(*args):
 def test_points_are_ranked_by_their_best_validation_and_not_by_reward(trainings, capsys):
     main(["sweep", *GRID])
     assert points() == [("0.05", "done", 0.9), ("0", "done", 0.4), ("0.2", "done", 0.2)]
-    assert "1       90.0%  done     rewards.compression=0.05" in capsys.readouterr().out
-    assert json.loads(Path("out/sweep.json").read_text()) == json.loads(SAMPLE.read_text())
+    assert "1 90.0% - 1 best rewards.compression=0.05" in " ".join(capsys.readouterr().out.split())
+    assert (
+        json.loads(Path("out/sweep.json").read_text())["points"] == json.loads(SAMPLE.read_text())["points"]
+    )
+
+
+def settings(folder="out"):
+    return json.loads(Path(folder, "sweep.json").read_text())["settings"]
+
+
+def test_settings_are_ranked_over_their_seeds_and_ties_are_ties(trainings, capsys):
+    by_seed = {0: [0.5, 0.6, 0.7], 0.05: [0.6, 0.7, 0.5], 0.2: [0.9, 0.3, 0.3], 0.5: [-0.5, -0.41, -0.3]}
+    trainings.outcome = lambda config: [by_seed[config.rewards.compression][config.seed]] * 2
+    main(["sweep", "recipe=smoke", "rewards.compression=0,0.05,0.2,0.5", "seed=range(3)", "run.dir=out"])
+
+    assert [(s["overrides"], s["rank"], s["tied_with_best"]) for s in settings()] == [
+        ({"rewards.compression": weight}, rank, tied)
+        for weight, rank, tied in [("0", 1, True), ("0.05", 1, True), ("0.2", 3, True), ("0.5", 4, False)]
+    ]
+    best = settings()[0]
+    assert best["seeds"] == [0, 1, 2]
+    # t(2 degrees of freedom) = 4.303, and the standard error is 0.1 / sqrt(3).
+    assert [best[key] for key in ("val_success", "ci_low", "ci_high")] == pytest.approx(
+        [0.6, 0.3516, 0.8484], abs=1e-4
+    )
+    assert capsys.readouterr().out.count("\n1= ") == 2
+
+
+def test_every_seed_meets_the_same_validation_streams(trainings):
+    main(["sweep", "recipe=smoke", "seed=1,2"])
+    env = envs.make(**trainings.configs[0].env)
+    val, test = ([stream_of(env, c, split, 0) for c in trainings.configs] for split in ("val", "test"))
+    assert val[0] == val[1] and test[0] != test[1]
+
+
+def test_a_point_with_streams_of_its_own_from_an_earlier_release_is_kept(trainings):
+    main(["sweep", "recipe=smoke", "seed=1,2", "validation_seed=null", "run.dir=out"])
+    main(["sweep", "recipe=smoke", "seed=1,2", "run.dir=out"])
+    assert len(trainings.configs) == 2
+
+
+@pytest.mark.parametrize("second", [[], ["--point", "0"]])
+def test_the_same_sweep_started_twice_is_refused_and_fails_no_point(trainings, capsys, second):
+    def outcome(config):
+        assert status(*GRID, *second) == 2 and "another process" in capsys.readouterr().err
+        assert ("0", "running", None) in points()
+        del trainings.outcome
+        return [0.5, 0.5]
+
+    trainings.outcome = outcome
+    main(["sweep", *GRID])
+    assert [point[1] for point in points()] == ["done"] * 3
+
+
+def test_another_server_is_another_sweep_and_a_new_key_is_not(trainings):
+    def sweep(port, key):
+        served = [f"executor.base_url=http://127.0.0.1:{port}/v1", f"executor.extra_body.api_key={key}"]
+        main(["sweep", "recipe=smoke", "rewards.compression=0,0.2", "curator=tiny", *served])
+        return len(trainings.weights())
+
+    assert [sweep(1, "old"), sweep(1, "new"), sweep(2, "new")] == [2, 0, 2]
+
+
+def test_a_finished_point_whose_data_has_changed_is_refused(trainings, capsys):
+    shutil.copy(MESSAGES, "messages.csv")
+    main(["sweep", *GRID, "env.path=messages.csv"])
+    Path("messages.csv").write_text(MESSAGES.read_text().replace("card", "cart"))
+    assert status(*GRID, "env.path=messages.csv") == 2
+    assert "messages.csv has changed" in capsys.readouterr().err
 
 
 def test_a_failed_point_stops_no_other_and_is_the_only_one_run_again(trainings, capsys):

@@ -1,0 +1,121 @@
+"""A sweep's stored points, and its settings ranked over their seeds."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from skillos.errors import InputError
+from skillos.evaluate import stats
+from skillos.evaluate.figures import grouped
+from skillos.files import read_text
+from skillos.runs import check_format
+
+FILE = "sweep.json"
+FORMAT = 1
+HEADER = ["Rank", "Validation", "95% interval", "Seeds", "Beside the best", "Settings"]
+
+
+class Point(BaseModel):
+    """One training run of a sweep."""
+
+    dir: Path
+    overrides: dict[str, Any]
+    status: str
+    val_success: float | None = None
+
+    @property
+    def setting(self) -> dict[str, Any]:
+        return {key: value for key, value in self.overrides.items() if key != "seed"}
+
+
+class Setting(BaseModel):
+    """The points that differ only in their seed. Each figure is None until it can be had."""
+
+    overrides: dict[str, Any]
+    seeds: list[int | None]
+    """Those that have finished. It is None where the seed was not swept."""
+    val_success: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    rank: int | None = None
+    """Equal means share one."""
+    tied_with_best: bool | None = None
+    """Whether noise between seeds could explain its distance from the best, by a paired test."""
+
+
+def read_points(file: Path) -> list[Point]:
+    text = read_text(file)
+    try:
+        stored = json.loads(text)
+        check_format(file, stored["format"], FORMAT)
+        return [Point.model_validate(point) for point in stored["points"]]
+    except (json.JSONDecodeError, ValidationError, KeyError, TypeError) as error:
+        raise InputError(f"cannot read {file}: {' '.join(str(error).split())}") from None
+
+
+def ranked(points: Sequence[Point]) -> list[Setting]:
+    """Best first. A setting is ranked once all its points have finished."""
+    settings, complete = [], []
+    for group in grouped(points, lambda point: json.dumps(point.setting, sort_keys=True)).values():
+        done = [point for point in group if point.status == "done"]
+        scores = {p.overrides.get("seed"): p.val_success for p in done if p.val_success is not None}
+        settings.append(_summed_up(group[0].setting, scores))
+        if len(scores) == len(group):
+            complete.append((round(fmean(scores.values()), 9), settings[-1], scores))
+    complete.sort(key=lambda row: -row[0])
+    for mean, setting, scores in complete:
+        setting.rank = 1 + sum(other > mean for other, _, _ in complete)
+        setting.tied_with_best = setting.rank == 1 or _tied(complete[0][2], scores, len(complete) - 1)
+    return sorted(settings, key=lambda setting: setting.rank or len(settings) + 1)
+
+
+def lines(settings: Sequence[Setting]) -> list[list[str]]:
+    """The cells below `HEADER`."""
+    shares = all(0 <= s.val_success <= 1 for s in settings if s.val_success is not None)
+
+    def figure(value: float | None) -> str:
+        return "-" if value is None else format(value, ".1%" if shares else ".3f")
+
+    def line(setting: Setting) -> list[str]:
+        shared = sum(other.rank == setting.rank for other in settings) > 1
+        rank = "-" if setting.rank is None else f"{setting.rank}=" if shared else str(setting.rank)
+        interval = "-" if setting.ci_low is None else f"{figure(setting.ci_low)} to {figure(setting.ci_high)}"
+        cells = [figure(setting.val_success), interval, str(len(setting.seeds)), _verdict(setting, shared)]
+        return [rank, *cells, label(setting.overrides) or "(the recipe's)"]
+
+    return list(map(line, settings))
+
+
+def label(overrides: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={value}" for key, value in overrides.items())
+
+
+def _summed_up(overrides: dict[str, Any], scores: Mapping[Any, float]) -> Setting:
+    setting = Setting(overrides=overrides, seeds=sorted(seed and int(seed) for seed in scores))
+    if scores:
+        estimate = stats.over_streams(list(scores.values()), list(scores))
+        setting.val_success = estimate.mean
+        if estimate.freedom:
+            setting.ci_low = estimate.mean - estimate.margin()
+            setting.ci_high = estimate.mean + estimate.margin()
+    return setting
+
+
+def _tied(best: Mapping[Any, float], other: Mapping[Any, float], rivals: int) -> bool | None:
+    """The best was picked out of all, so the level is divided among its rivals."""
+    seeds = [seed for seed in best if seed in other]
+    if len(seeds) < 2:
+        return None
+    return stats.over_streams([best[seed] - other[seed] for seed in seeds], seeds).p > stats.ALPHA / rivals
+
+
+def _verdict(setting: Setting, shared: bool) -> str:
+    if setting.rank is None:
+        return "unfinished"
+    if setting.rank == 1 and not shared:
+        return "best"
+    return {True: "tied", False: "worse", None: "needs more seeds"}[setting.tied_with_best]
