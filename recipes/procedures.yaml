@@ -27,21 +27,20 @@ rewards:
   content: 0
   compression: 0
 grouping:
-  size: 4
-  families: 4
+  size: 3
+  families: 3
 train:
   estimator: branch
   steps: 20
   groups: 2
-  rollouts: 6
-  probes: 3
+  rollouts: 4
+  probes: 2
   learning_rate: 2e-4
   kl: 0
   lora: {rank: 16, alpha: 32}
   micro_batch_tokens: 512
   warm_start: {steps: 32, batch: 4, learning_rate: 1.5e-3}
-  validate_every: 10
-  validation_streams: 4
+  validate_every: 0
 eval:
   seeds: 8
   tasks: 24

@@ -11,8 +11,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from skillos.cli import arguments
 from skillos import secrets
+from skillos.cli import arguments
 from skillos.errors import Fault, InputError, Stopped, unknown
 
 COMMANDS = {

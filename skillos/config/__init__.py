@@ -59,7 +59,7 @@ class Config(Settings):
     seed: int = 0
     """Every random choice derives from it."""
     validation_seed: int | None = None
-    """In place of `seed` for the validation streams. A sweep over seeds sets it, so that all meet the same."""
+    """In place of `seed` for the validation streams. A sweep sets it, so that all seeds meet the same."""
     run: Run = Run()
     env: dict[str, Any] = Field(default_factory=lambda: {"name": "routing"})
     """The environment's `name` or `_target_`, and its own keys."""
