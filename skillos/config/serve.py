@@ -1,17 +1,43 @@
 """Settings of the commands that put a curator to work: `serve`, `curate` and `export`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from skillos.config import Config
+from skillos.config import Config, Retrieval
 from skillos.config.base import Settings
 
 
+class Redact(Settings):
+    """What is taken out of a conversation before it is stored or sent to a model."""
+
+    secrets: bool = True
+    """Keys, tokens and passwords."""
+    patterns: list[re.Pattern[str]] = Field(default_factory=list)
+    """Regular expressions of your own."""
+
+
+class LiveRetrieval(Retrieval):
+    """A live agent's tasks often have no skill, so the top k alone would be noise."""
+
+    min_score: Annotated[float, Field(ge=0, le=1)] = 0.2
+    """A skill that fits the task less well is left out. 0 gives BM25's own order, as in training."""
+    max_overlap: Annotated[float, Field(ge=0, le=1)] = 0.8
+    """A skill that shares more of its words with a better one is left out. 1 keeps copies."""
+    demote_after: NonNegativeInt = 10
+    """A skill ranks last once it has failed this often, and more than nine times in ten. 0: never."""
+
+
 class Keep(Config):
+    """What `serve` and `curate` share."""
+
     repo: Path = Path("skills")
     """The folder of skills."""
+    review: bool = False
+    """The curator's edits wait until a person approves them."""
+    redact: Redact = Redact()
 
     @model_validator(mode="after")
     def _by_bm25(self) -> Self:
@@ -23,6 +49,11 @@ class Keep(Config):
 
 
 class Serve(Keep):
+    """The settings of `skillos serve`."""
+
+    retrieval: LiveRetrieval = LiveRetrieval()
+    holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.0
+    """The share of recalls that get no skills, so that `/v1/effect` can tell what skills gain."""
     transport: Literal["http", "stdio"] = "http"
     """`http` serves the API and MCP on a port; `stdio` serves MCP to the program that starts it."""
     host: str = "127.0.0.1"

@@ -1,14 +1,14 @@
 """What `skillos skills` prints."""
 
-import difflib
 import re
 from collections.abc import Callable, Iterator
 
+from skillos.config.serve import LiveRetrieval
 from skillos.errors import InputError
-from skillos.serve.journal import Change
+from skillos.serve.changes import Change
 from skillos.serve.library import Library
+from skillos.serve.purge import purge
 from skillos.skills.skill import MAX_DESCRIPTION_CHARS
-
 
 def printable(text: str) -> str:
     """Models write skills, and a terminal would obey their control characters."""
@@ -29,14 +29,19 @@ def _show(library: Library, name: str) -> Iterator[str]:
 
 
 def _search(library: Library, text: str, k: str) -> Iterator[str]:
-    return (f"{skill.name}: {skill.description}" for skill in library.folder.repo.search(text, _number(k)))
+    from skillos.serve.relevance import find  # the other actions work without the extra `serve`
+
+    for skill, score in find(library, text, _number(k), LiveRetrieval()):
+        yield f"{skill.name}: {skill.description}  (score {score:.2f})"
 
 
 def _check(library: Library) -> Iterator[str]:
     folder = library.folder  # opening it has logged each file that cannot be read
     for skill in folder.repo:
         file = folder.homes[skill.name]
-        if file.parts[-2:] != (skill.name, "SKILL.md"):
+        if folder.is_namesake(file):
+            yield f"{file}: another skill has its name, so it is served as {skill.name}"
+        elif file.parts[-2:] != (skill.name, "SKILL.md"):
             yield f"{file}: other agents expect it at {skill.name}/SKILL.md"
         if len(skill.description) > MAX_DESCRIPTION_CHARS:
             yield f"{file}: other agents allow a description {MAX_DESCRIPTION_CHARS:,} characters"
@@ -46,30 +51,48 @@ def _check(library: Library) -> Iterator[str]:
 
 
 def _log(library: Library, name: str | None = None) -> Iterator[str]:
-    changes = library.journal.history(name)
-    if name and not changes:
+    if not name:
+        yield from (change.headline for change in library.journal.history())
+        return
+    changes = list(library.journal.history(name))
+    if not changes:
         library.skill(name)  # a mistyped name must not look like a skill with no history
-    for change in changes:
-        yield _headline(change)
-        if name:
-            old, new = ((text or "").splitlines() for text in (change.old_text, change.new_text))
-            yield from (f"    {line}" for line in list(difflib.unified_diff(old, new, lineterm=""))[2:])
+    yield from map(_with_diff, changes)
+
+
+def _review(library: Library) -> Iterator[str]:
+    waiting = library.journal.waiting()
+    yield from map(_with_diff, waiting)
+    yield f"{len(waiting):,} edits wait for review"
+
+
+def _approve(library: Library, number: str) -> Iterator[str]:
+    yield f"approved {library.decide(_number(number), approved=True).headline}"
+
+
+def _reject(library: Library, number: str) -> Iterator[str]:
+    yield f"rejected {library.decide(_number(number), approved=False).headline}"
 
 
 def _revert(library: Library, number: str) -> Iterator[str]:
-    yield _headline(library.revert(_number(number)))
+    yield library.revert(_number(number)).headline
 
 
 def _erase(library: Library, episode: str) -> Iterator[str]:
     library.erase(episode)
-    made = [str(change.number) for change in library.journal.changes_by(episode) if not change.error]
+    made = [str(change.number) for change in library.journal.changes_by(episode) if change.took_effect]
     yield f"erased {episode}" + (f"; its edits stay: {', '.join(made)}" if made else "")
 
 
-def _headline(change: Change) -> str:
-    names = " -> ".join(dict.fromkeys(filter(None, (change.old_name, change.new_name))))
-    cause = f"edit {change.reverts}" if change.reverts else f"episode {change.episode}"
-    return f"{change.number:<5} {change.time}  {change.tool:12}  {names}  ({cause})"
+def _purge(library: Library, episode: str) -> Iterator[str]:
+    purged = purge(library, episode)
+    yield f"purged {episode}, with {len(purged.edits):,} edits"
+    yield from (f"{name} is as it was before the episode" for name in purged.restored)
+    yield from (f"{name} has been edited by a person since; clean it by hand" for name in purged.left)
+
+
+def _with_diff(change: Change) -> str:
+    return "\n    ".join([change.headline, *change.diff.split("\n")[2:]])
 
 
 def _number(text: str) -> int:
@@ -84,6 +107,10 @@ ACTIONS: dict[str, Callable[..., Iterator[str]]] = {
     "search": _search,
     "check": _check,
     "log": _log,
+    "review": _review,
+    "approve": _approve,
+    "reject": _reject,
     "revert": _revert,
     "erase": _erase,
+    "purge": _purge,
 }

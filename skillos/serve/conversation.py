@@ -15,20 +15,11 @@ EpisodeId = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^\x00-\
 RecallId = Annotated[str, StringConstraints(max_length=10_000, pattern=r"^r1(\.[^.]+)*$")]
 
 
-def recall_id(names: list[str]) -> str:
-    """It carries the names, so a recall writes nothing, and its id outlives the server that gave it."""
-    return ".".join(["r1", *names])
-
-
 class Report(Conversation):
     """One finished attempt at one task."""
 
     id: EpisodeId | None = Field(None, description="Yours to choose, so that sending it twice is safe.")
     recall_id: RecallId | None = Field(None, description="From the recall that the agent was given.")
-
-    @property
-    def recalled(self) -> list[str] | None:
-        return list(dict.fromkeys(self.recall_id.split(".")[1:])) if self.recall_id else None
 
     def episode(self) -> Episode:
         start, steps = self.steps()

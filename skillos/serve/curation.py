@@ -1,65 +1,72 @@
-"""Work through the journal's queue in order, with the method and the prompt that training uses."""
+"""Work through the journal's queue in order, with the curator and the prompt that training uses."""
 
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Iterable
+from contextlib import suppress
+from typing import cast
 
 from skillos import seeds
-from skillos.agents import Context, Episode, Turn, Verdict
+from skillos.agents import Episode, Turn, Verdict
+from skillos.agents.curator import Curator
 from skillos.agents.judges import OutcomeJudge
+from skillos.config.serve import Keep
 from skillos.envs import Env, Task
 from skillos.errors import Fault, InputError
-from skillos.llm import Usage
+from skillos.llm import Reply, Usage
 from skillos.llm.roles import Models
 from skillos.llm.usage import metering
-from skillos.methods import Kit
-from skillos.methods.skillos import SkillOS
+from skillos.serve import writing
+from skillos.serve.changes import Change
 from skillos.serve.conversation import Report
-from skillos.serve.folder import Folder
+from skillos.serve.draft import Draft
 from skillos.serve.journal import Posted
 from skillos.serve.library import Library
-from skillos.skills import Skill, SkillRepo
+from skillos.serve.recall_ids import Given, version
+from skillos.serve.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
 FIRST_WAIT, LONGEST_WAIT = 0.5, 30.0
+IDLE_SECONDS = 1.0
+"""How soon an edit that `skillos skills` has approved is made."""
 TRIES = 3
 PROBE = Episode(Task("probe", "Say hello."), (Turn("Hello.", ""),))
 OUTAGES = (Fault, InputError, OSError, sqlite3.OperationalError)
 """A server that is down, a wrong key, a full disk: no fault of the episode, which keeps its place."""
 
 
-class Draft(SkillRepo):
-    """Copies of the skills that one curation touches. The folder changes only after the journal has."""
-
-    def __init__(self, folder: Folder) -> None:
-        super().__init__()
-        self._folder = folder
-        self._read: dict[str, Skill | None] = {}
-
-    def get(self, name: str) -> Skill | None:
-        if name not in self._read:
-            self._read[name] = self._folder.current(name)
-            self.change(None, self._read[name])
-        return super().get(name)
-
-    def taken(self, name: str) -> bool:
-        return self.get(name) is not None or self._folder.occupied(name)
-
-    def stale(self) -> bool:
-        return any(self._folder.current(name) != skill for name, skill in self._read.items())
-
-
 class Curation:
+    """Takes episodes in, and turns them into edits."""
+
     def __init__(self, library: Library, models: Models) -> None:
-        self.library, self.models, self.config = library, models, models.config
+        self.library, self.models, self.config = library, models, cast(Keep, models.config)
+        self.curator = Curator(models["curator"], self.config.curator)
+        self.redactor = Redactor(self.config)
         self.arrived = asyncio.Event()
         self.usage: dict[str, Usage] = {}
         self.waiting = False
         """Whether an outage is holding up the queue."""
         # A wrong model or template is better found now than at the first episode.
-        self._method().curator.request(PROBE, Verdict(True), (), 0)
+        self.curator.request(PROBE, Verdict(True), (), 0)
+
+    def submit(self, id: str, report: Report) -> bool:
+        """Queue an episode, or take a new outcome for a known one, in the caller's transaction.
+
+        False if that changed nothing.
+        """
+        journal = self.library.journal
+        self.arrived.set()
+        if not journal.is_new(id):
+            success = report.success
+            return success is not None and journal.repost(id, success) and self.library.set_outcome(id, success)
+        journal.enqueue(id, self.redactor.report(report).model_dump_json(exclude_defaults=True))
+        given = Given.parse(report.recall_id or "")
+        versions = [text or self._present_version(name) for name, text in given.versions.items()]
+        journal.outcomes.open(id, filter(None, versions), given.trial)
+        if report.success is not None:
+            journal.outcomes.record(id, "told", report.success)
+        return True
 
     async def run(self) -> None:
         """Curate for ever."""
@@ -75,7 +82,9 @@ class Curation:
                 wait = min(2 * wait, LONGEST_WAIT)
             else:
                 self.waiting, wait = False, FIRST_WAIT
-                await (asyncio.sleep(0) if busy else self.arrived.wait())
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(IDLE_SECONDS):
+                        await (asyncio.sleep(0) if busy else self.arrived.wait())
 
     async def step(self) -> bool:
         """Curate the oldest queued episode. False if there is none."""
@@ -85,62 +94,94 @@ class Curation:
             return False
         try:
             with metering(self.usage):
-                await self._insist(posted, Report.model_validate_json(posted.report or ""))
+                await self._insist(posted)
         except OUTAGES as outage:
-            self._mark(posted, "queued", str(outage))
+            with self.library.journal.db:
+                self.library.journal.mark(posted.id, "queued", error=str(outage))
             raise
         except Exception as error:  # trying again would only hold up every episode behind it
-            log.exception("episode %r failed", posted.id)
-            self._mark(posted, "failed", repr(error))
+            self._fail(posted, repr(error), trace=True)
         return True
 
-    async def _insist(self, posted: Posted, report: Report) -> None:
+    async def preview(self, report: Report) -> tuple[Verdict, Reply, list[Change]]:
+        """What the curator would do with an episode. Nothing is written."""
+        report, seed = self.redactor.report(report), seeds.derive(self.config.seed, "preview")
+        with metering(self.usage):
+            verdict = await self._verdict(report.success, report.episode(), seed)
+            return verdict, *await self._propose(report, verdict, [], seed)
+
+    async def _insist(self, posted: Posted) -> None:
         """Tell an outage from a refusal of this one episode, by whether the models take a harmless one."""
         for _ in range(TRIES):
             try:
-                return await self._curate(posted, report)
+                return await self._curate(posted)
             except (Fault, InputError) as refusal:
                 problem = str(refusal)
-            verdict = await self._verdict(report, PROBE, 0)
-            await self._method().curator.curate(PROBE, verdict, (), 0)
-        log.warning("episode %r failed: %s", posted.id, problem)
-        return self._mark(posted, "failed", problem)
+            verdict = await self._verdict(self.library.journal.outcomes.told(posted.id), PROBE, 0)
+            await self.curator.curate(PROBE, verdict, (), 0)
+        return self._fail(posted, problem)
 
-    async def _curate(self, posted: Posted, report: Report) -> None:
-        episode, seed = report.episode(), seeds.derive(self.config.seed, "learn", posted.position)
-        verdict = await self._verdict(report, episode, seeds.derive(seed, "judge"))
-        while True:
-            method = self._method()
-            method.repo = draft = Draft(self.library.folder)
-            context = Context.of(filter(None, map(draft.get, self._shown(report, episode))))
-            lesson = await method.learn(episode, verdict, context, seed)
-            if not draft.stale():  # else a person has edited what the curator was reading: it reads again
-                break
-        if lesson.reply and lesson.reply.stop == "overflow":
-            problem = "the prompt did not fit the curator's context; lower curator.max_prompt_tokens"
-            self._mark(posted, "failed", problem)
+    async def _curate(self, posted: Posted) -> None:
+        journal, seed = self.library.journal, seeds.derive(self.config.seed, "learn", posted.position)
+        # It may have been stored before a pattern was added.
+        report = self.redactor.report(Report.model_validate_json(posted.report or ""))
+        told = journal.outcomes.told(posted.id)
+        verdict = await self._verdict(told, report.episode(), seeds.derive(seed, "judge"))
+        success = verdict.success if verdict.readable else None
+        if told is None:
+            with journal.db:
+                journal.outcomes.record(posted.id, "verdict", success)
+        # When it is read again with its true outcome, what was written the first time may need mending.
+        written = [c.new_name for c in journal.changes_by(posted.id) if c.took_effect and c.new_name]
+        reply, changes = await self._propose(report, verdict, written, seed)
+        if journal.outcomes.told(posted.id) != told:  # the outcome arrived meanwhile, so it stays queued
+            return
+        if problem := unusable(reply):
+            self._fail(posted, problem)
         else:
-            used = [skill.name for skill in context.skills] if report.recall_id else []
-            self.library.commit(posted.id, verdict.success if verdict.readable else None, used, lesson.edits)
+            self.library.commit(posted.id, success, changes, None if changes else reply.answer)
 
-    async def _verdict(self, report: Report, episode: Episode, seed: int) -> Verdict:
-        if report.success is not None:
-            return Verdict(report.success)
+    async def _propose(
+        self, report: Report, verdict: Verdict, also: list[str], seed: int
+    ) -> tuple[Reply, list[Change]]:
+        folder = self.library.folder
+        while True:
+            draft = Draft(folder, [*self._shown(report), *also])
+            skills = [self.redactor.skill(skill) for skill in draft.shown]
+            request = self.curator.request(report.episode(), verdict, skills, seed)
+            draft.prompt = "\n".join(message["content"] for message in request.messages)
+            reply = await self.curator.model.generate(request)
+            edits = [] if unusable(reply) else draft.apply(reply.text)
+            if not draft.stale():  # else a person has edited what the curator was reading: it reads again
+                return reply, list(writing.changes(folder, edits, self.config.review))
+
+    async def _verdict(self, told: bool | None, episode: Episode, seed: int) -> Verdict:
+        if told is not None:
+            return Verdict(told)
         if self.config.judge.truth:
             return Verdict(False, readable=False)
         return await OutcomeJudge(self.models["judge"], self.config.judge, Env.prompts)(episode, seed)
 
-    def _shown(self, report: Report, episode: Episode) -> Iterable[str]:
-        """The skills that the agent was given, or else those that it would be given now."""
-        if report.recalled is not None:
-            return report.recalled
-        found = self.library.folder.repo.search(episode.task.text, self.config.retrieval.k)
-        return [skill.name for skill in found]
+    def _shown(self, report: Report) -> list[str]:
+        """The skills that the agent was given, or else those nearest to its task."""
+        if report.recall_id:
+            return list(Given.parse(report.recall_id).versions)
+        return [skill.name for skill in self.library.folder.repo.search(report.goal, self.config.retrieval.k)]
 
-    def _method(self) -> SkillOS:
-        # One per curation: it remembers the length of every skill that it meets, and servers run for months.
-        return SkillOS(Kit(self.models))
+    def _present_version(self, name: str) -> str | None:
+        skill = self.library.folder.repo.get(name)
+        return version(skill) if skill else None
 
-    def _mark(self, posted: Posted, status: str, error: str) -> None:
+    def _fail(self, posted: Posted, problem: str, trace: bool = False) -> None:
+        log.warning("episode %r failed: %s", posted.id, problem, exc_info=trace)
         with self.library.journal.db:
-            self.library.journal.mark(posted.id, status, error=error)
+            self.library.journal.mark(posted.id, "failed", error=problem)
+
+
+def unusable(reply: Reply) -> str | None:
+    """Why none of a reply may run. Half of one might delete a skill and never write its successor."""
+    if reply.stop == "overflow":
+        return "the prompt did not fit the curator's context; lower curator.max_prompt_tokens"
+    if reply.stop != "end":
+        return "the curator's reply was cut short; raise curator.max_tokens"
+    return None if reply.answer else "the curator's reply was empty"

@@ -4,11 +4,13 @@ import asyncio
 import logging
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from skillos.errors import InputError
 from skillos.skills import Skill, SkillRepo
 from skillos.skills.layout import skill_files
+from skillos.skills.skill import slug
 from skillos.skills.store import name_clash, read_skill
 
 log = logging.getLogger(__name__)
@@ -29,6 +31,10 @@ class Folder:
         self.homes: dict[str, Path] = {}
         self.problems: dict[Path, str] = {}
         self._names: dict[Path, str] = {}
+        """What each file is served as."""
+        self._declared: dict[Path, str] = {}
+        self._namesakes: dict[str, dict[Path, Skill]] = {}
+        """The skills whose files give each name."""
         self._stamps: dict[Path, Stamp] = {}
         for file in skill_files(self.root):
             self.refresh(file)
@@ -45,7 +51,11 @@ class Folder:
     def occupied(self, name: str) -> bool:
         """Whether something other than the skill of that name is where a new one would go."""
         place = self.place_for(name).parent
-        return os.path.lexists(place) and not (name in self.homes and self.homes[name].parent == place)
+        is_its_own = name in self.homes and self.homes[name].parent == place
+        return len(self._namesakes.get(name, ())) > 1 or (os.path.lexists(place) and not is_its_own)
+
+    def is_namesake(self, file: Path) -> bool:
+        return len(self._namesakes[self._declared[file]]) > 1
 
     def refresh(self, file: Path) -> None:
         stamp = _stamp(file)
@@ -53,13 +63,16 @@ class Folder:
             return
         self._stamps.pop(file, None)
         known_problem = self.problems.pop(file, None)
-        if name := self._names.pop(file, None):
-            self.repo.change(self.repo[name], None)
-            del self.homes[name]
+        names = {self._declared.pop(file)} if file in self._declared else set()
+        for name in names:
+            del self._namesakes[name][file]
+        freed = self._withdraw(file)
         if stamp:
             self._stamps[file] = stamp
-            self._admit(file, known_problem)
-        if name and name not in self.homes:  # a file that was refused for having this name may now have it
+            names |= self._read(file, known_problem)
+        for name in names:
+            self._offer(name)
+        if freed and freed not in self.homes:  # a file that was refused for having this name may now have it
             self._stamps.update(dict.fromkeys(self.problems))
 
     async def follow(self) -> None:
@@ -79,18 +92,41 @@ class Folder:
         changed = [*known.keys() - found.keys(), *(file for file in found if found[file] != known.get(file))]
         return changed, time.thread_time() - started
 
-    def _admit(self, file: Path, known_problem: str | None) -> None:
+    def _read(self, file: Path, known_problem: str | None) -> set[str]:
         try:
             skill = read_skill(file)
-            if skill.name in self.homes:
-                raise name_clash(file, skill.name, self.homes[skill.name])
         except (InputError, OSError) as error:  # it may vanish as we look
-            self.problems[file] = str(error)
-            if str(error) != known_problem:
-                log.warning("skipped %s", error)
-        else:
-            self.repo.change(None, skill)
-            self.homes[skill.name], self._names[file] = file, skill.name
+            self._skip(file, str(error), known_problem)
+            return set()
+        self._declared[file] = skill.name
+        self._namesakes.setdefault(skill.name, {})[file] = skill
+        return {skill.name}
+
+    def _offer(self, name: str) -> None:
+        """Skills that share a name are all served, each under its path, such as `payments-deploy`."""
+        namesakes = self._namesakes[name]
+        for file in namesakes:
+            self._withdraw(file)
+        for file, skill in sorted(namesakes.items()):
+            known_problem = self.problems.pop(file, None)
+            if len(namesakes) > 1:
+                skill = replace(skill, name=slug(str(file.parent.relative_to(self.root))) or name)
+            if skill.name in self.homes:
+                self._skip(file, str(name_clash(file, skill.name, self.homes[skill.name])), known_problem)
+            else:
+                self.repo.change(None, skill)
+                self.homes[skill.name], self._names[file] = file, skill.name
+
+    def _withdraw(self, file: Path) -> str | None:
+        if name := self._names.pop(file, None):
+            self.repo.change(self.repo[name], None)
+            del self.homes[name]
+        return name
+
+    def _skip(self, file: Path, problem: str, known_problem: str | None) -> None:
+        self.problems[file] = problem
+        if problem != known_problem:
+            log.warning("skipped %s", problem)
 
 
 def _stamp(file: Path) -> Stamp:

@@ -1,38 +1,17 @@
 """The journal: every accepted episode and every edit, in SQLite."""
 
 import sqlite3
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from skillos.errors import InputError
-from skillos.runs import check_format
+from skillos.serve.changes import Change, now
+from skillos.serve.outcomes import Outcomes
+from skillos.serve.schema import VersionOf, connect
 
-FORMAT = 1
-_TABLES = f"""
-BEGIN;
-CREATE TABLE episodes (
-    position INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE NOT NULL, time TEXT NOT NULL,
-    status TEXT NOT NULL DEFAULT 'queued', success INTEGER, error TEXT, report TEXT
-);
-CREATE INDEX episodes_by_status ON episodes (status, position);
-CREATE TABLE edits (
-    number INTEGER PRIMARY KEY, time TEXT NOT NULL, tool TEXT NOT NULL, episode TEXT, reverts INTEGER,
-    old_name TEXT, old_file TEXT, old_text TEXT, new_name TEXT, new_file TEXT, new_text TEXT,
-    error TEXT, pending INTEGER NOT NULL
-);
-CREATE INDEX edits_by_episode ON edits (episode);
-CREATE INDEX edits_pending ON edits (number) WHERE pending;
-CREATE TABLE uses (name TEXT PRIMARY KEY, uses INTEGER NOT NULL, successes INTEGER NOT NULL);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+_MADE = "error IS NULL AND NOT waiting"
 
 
 @dataclass(frozen=True)
@@ -44,50 +23,53 @@ class Posted:
     time: str
     status: Literal["queued", "done", "failed"]
     success: bool | None
+    """The verdict that the curator was given."""
     error: str | None
     report: str | None
     """What the agent sent, as JSON. None once it is erased."""
-
-
-@dataclass(frozen=True)
-class Change:
-    """An attempted edit, with the file's exact text before and after. Paths are relative to the folder."""
-
-    tool: str
-    episode: str | None = None
-    reverts: int | None = None
-    old_name: str | None = None
-    old_file: str | None = None
-    old_text: str | None = None
-    new_name: str | None = None
-    new_file: str | None = None
-    new_text: str | None = None
-    error: str | None = None
-    """Why it changed nothing."""
-    pending: bool = False
-    """Decided, but perhaps not yet in the folder."""
-    number: int | None = None
-    time: str = field(default_factory=_now)
+    reply: str | None
+    """What the curator said, if it made no call."""
 
 
 class Journal:
     """Methods that write do so in the caller's transaction: `with journal.db:`."""
 
-    def __init__(self, path: Path | None) -> None:
-        """Without a path it is empty, and lives in memory."""
+    def __init__(self, file: Path, write: bool, version_of: VersionOf) -> None:
+        self.file = file
         try:
-            self.db = sqlite3.connect(path or ":memory:")
-            self.db.row_factory = sqlite3.Row
-            version = self.db.execute("PRAGMA user_version").fetchone()[0]
-            check_format(path or Path(), version, FORMAT)
-            self.db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
-            if not version:
-                self.db.executescript(f"PRAGMA journal_mode = WAL; {_TABLES}")
+            self.db = connect(file, write, version_of)
         except sqlite3.Error as error:
-            raise InputError(f"cannot open the journal {path}: {error}") from None
+            raise InputError(f"cannot open the journal {file}: {error}") from None
+        self._inode = file.stat().st_ino if write else None
+        self.outcomes = Outcomes(self.db)
+
+    def check(self) -> None:
+        """SQLite would go on writing to a file that has been deleted, and all of it would be lost."""
+        if self._inode and not (self.file.exists() and self.file.stat().st_ino == self._inode):
+            raise sqlite3.OperationalError(f"{self.file} has been deleted or replaced; restart the server")
+
+    def start(self) -> int:
+        """A number that no earlier server on this journal had."""
+        with self.db:
+            return self.db.execute("INSERT INTO starts (time) VALUES (?)", (now(),)).lastrowid or 0
 
     def enqueue(self, id: str, report: str) -> None:
-        self.db.execute("REPLACE INTO episodes (id, time, report) VALUES (?, ?, ?)", (id, _now(), report))
+        self.db.execute("REPLACE INTO episodes (id, time, report) VALUES (?, ?, ?)", (id, now(), report))
+
+    def requeue(self, id: str) -> None:
+        """Have the curator read it again. What it proposed the first time no longer stands."""
+        query = "UPDATE episodes SET status = 'queued', error = NULL WHERE id = ? AND report NOT NULL"
+        if self.db.execute(query, (id,)).rowcount:
+            query = "UPDATE edits SET waiting = 0, error = 'superseded' WHERE episode = ? AND waiting"
+            self.db.execute(query, (id,))
+
+    def repost(self, id: str, success: bool) -> bool:
+        """Note the outcome in a second post of an episode. False if the post is only a repeat."""
+        query = (
+            "UPDATE episodes SET report = json_set(report, '$.success', json(iif(:success, 'true', 'false')))"
+            " WHERE id = :id AND report NOT NULL AND json_extract(report, '$.success') IS NOT :success"
+        )
+        return bool(self.db.execute(query, {"success": success, "id": id}).rowcount)
 
     def is_new(self, id: str) -> bool:
         """A failed episode changed nothing, so it may be sent again."""
@@ -105,68 +87,78 @@ class Journal:
     def count(self, status: str) -> int:
         return self.db.execute("SELECT count(*) FROM episodes WHERE status = ?", (status,)).fetchone()[0]
 
-    def mark(self, id: str, status: str, success: bool | None = None, error: str | None = None) -> bool:
+    def mark(
+        self, id: str, status: str, success: bool | None = None, error: str | None = None, reply: str | None = None
+    ) -> bool:
         """Say how a queued episode stands. False if it is no longer queued."""
-        query = "UPDATE episodes SET status = ?, success = ?, error = ? WHERE id = ? AND status = 'queued'"
-        return bool(self.db.execute(query, (status, success, error, id)).rowcount)
+        query = (
+            "UPDATE episodes SET status = ?, success = ?, error = ?, reply = ?"
+            " WHERE id = ? AND status = 'queued'"
+        )
+        return bool(self.db.execute(query, (status, success, error, reply, id)).rowcount)
 
     def erase(self, id: str) -> None:
-        """Overwrite the conversation on disk, in a transaction of its own. The id stays taken."""
-        with self.db:
-            self.mark(id, "failed")
-            self.db.execute("UPDATE episodes SET report = NULL, error = NULL WHERE id = ?", (id,))
-            self.db.execute("UPDATE edits SET error = 'erased' WHERE episode = ? AND error NOT NULL", (id,))
-        self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        """The id stays taken. The old text is on disk until `overwrite`."""
+        self.mark(id, "failed")
+        self.db.execute("UPDATE episodes SET report = NULL, error = NULL, reply = NULL WHERE id = ?", (id,))
+        query = "UPDATE edits SET error = 'erased' WHERE episode = ? AND error != 'purged'"
+        self.db.execute(query, (id,))
+
+    def overwrite(self) -> None:
+        """Leave no copy of what was erased, in the journal or in its write-ahead log."""
+        busy, _, _ = self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if busy:
+            raise sqlite3.OperationalError(
+                "the text is still on disk, because another program is reading; erase again when it has ended"
+            )
 
     def add(self, change: Change) -> int:
-        fields = asdict(change)
+        fields = vars(change)
         query = f"INSERT INTO edits ({', '.join(fields)}) VALUES (:{', :'.join(fields)})"
         return self.db.execute(query, fields).lastrowid or 0
 
     def settle(self, change: Change, error: str | None) -> None:
-        """The change is in the folder, or never will be. A skill's counts follow it to a new name."""
+        """The change is in the folder, or never will be."""
         self.db.execute("UPDATE edits SET pending = 0, error = ? WHERE number = ?", (error, change.number))
-        if not error and change.new_name and change.new_name != change.old_name:
-            if change.old_name or not change.reverts:  # a deleted skill that comes back keeps its counts
-                self.db.execute("DELETE FROM uses WHERE name = ?", (change.new_name,))
-            self.db.execute("UPDATE uses SET name = ? WHERE name = ?", (change.new_name, change.old_name))
+
+    def decide(self, change: Change, approved: bool) -> None:
+        query = "UPDATE edits SET waiting = 0, pending = ?, error = ? WHERE number = ? AND waiting"
+        self.db.execute(query, (approved, None if approved else "rejected", change.number))
 
     def change(self, number: int) -> Change | None:
-        return next(iter(self._changes("number = ?", str(number))), None)
+        return next(iter(list(self._changes("number = ?", str(number)))), None)
 
     def changes_by(self, episode: str) -> list[Change]:
-        return self._changes("episode = ?", episode)
+        return list(self._changes("episode = ?", episode))
+
+    def since(self, number: int) -> Iterator[Change]:
+        return self._changes("number >= ?", number)
 
     def pending(self) -> list[Change]:
-        return self._changes("pending")
+        return list(self._changes("pending"))
 
-    def history(self, name: str | None = None) -> list[Change]:
+    def waiting(self) -> list[Change]:
+        return list(self._changes("waiting"))
+
+    def history(self, name: str | None = None) -> Iterator[Change]:
         """The edits that took effect, oldest first; for one skill, also those under its earlier names."""
-        changes = self._changes("error IS NULL")
         if name is None:
-            return changes
-        names, found = {name}, []
-        for change in reversed(changes):
-            if names & {change.old_name, change.new_name}:
-                names.add(change.old_name or name)
-                found.append(change)
-        return found[::-1]
+            return self._changes(_MADE)
+        query = """
+            WITH RECURSIVE names (name, until) AS (
+                SELECT ?, 1e18 UNION
+                SELECT old_name, number FROM names JOIN edits ON new_name = name
+                WHERE old_name != name AND number < until AND error IS NULL AND NOT waiting
+            )
+            SELECT number FROM names JOIN edits ON name IN (old_name, new_name) WHERE number <= until
+        """
+        return self._changes(f"{_MADE} AND number IN ({query})", name)
 
-    def edit_counts(self) -> list[tuple[str, bool, int]]:
-        """Each tool, whether the edit took effect, and how often."""
-        return self.db.execute("SELECT tool, error IS NULL, count(*) FROM edits GROUP BY 1, 2").fetchall()
+    def edit_counts(self) -> list[tuple[str, int, int, int]]:
+        """Each tool, with its edits that were made, that were not, and that wait."""
+        query = "SELECT tool, count(*) - count(error) - sum(waiting), count(error), sum(waiting) FROM edits"
+        return self.db.execute(f"{query} GROUP BY tool").fetchall()
 
-    def credit(self, names: Iterable[str], success: bool) -> None:
-        query = (
-            "INSERT INTO uses VALUES (?, 1, ?) ON CONFLICT (name)"
-            " DO UPDATE SET uses = uses + 1, successes = successes + excluded.successes"
-        )
-        self.db.executemany(query, [(name, success) for name in names])
-
-    def uses(self) -> dict[str, tuple[int, int]]:
-        """By skill: the episodes that were given it, and how many of them succeeded."""
-        return {name: (uses, successes) for name, uses, successes in self.db.execute("SELECT * FROM uses")}
-
-    def _changes(self, condition: str, *values: str) -> list[Change]:
+    def _changes(self, condition: str, *values: str | int) -> Iterator[Change]:
         rows = self.db.execute(f"SELECT * FROM edits WHERE {condition} ORDER BY number", values)
-        return [Change(**row) for row in rows]
+        return (Change(**row) for row in rows)

@@ -1,27 +1,27 @@
 """A folder of skills with its journal. Edits are journalled before they are written, to survive a kill."""
 
 import logging
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from skillos.errors import Fault, InputError
 from skillos.files import write_text
+from skillos.serve import writing
+from skillos.serve.changes import Change
 from skillos.serve.folder import Folder
-from skillos.serve.journal import Change, Journal, Posted
-from skillos.skills import Edit, Skill
-from skillos.skills.layout import bring_companions, is_skill_file, remove_skill
+from skillos.serve.journal import Journal, Posted
+from skillos.serve.recall_ids import version
+from skillos.skills import Skill
+from skillos.skills.episodes import journal_file
+from skillos.skills.layout import is_skill_file
 
 log = logging.getLogger(__name__)
-
-HOME = ".skillos"
-LASTING = (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError)
-"""Unlike a full disk, these do not mend with waiting, and must not hold up the other edits."""
 
 
 class Missing(InputError):
@@ -32,74 +32,97 @@ class Conflict(InputError):
     """What was asked cannot be done as things stand."""
 
 
+class Busy(InputError):
+    """Another process is the folder's writer."""
+
+
 @dataclass(frozen=True)
 class Listed:
+    """A skill, with the episodes that were given its present text."""
+
     name: str
     description: str
     locked: bool
-    uses: int = 0
-    successes: int = 0
+    uses: int
+    successes: int
+    failures: int
 
 
 @dataclass
 class Library:
+    """A folder has any number of readers, and one writer."""
+
     folder: Folder
     journal: Journal
 
     @classmethod
     @contextmanager
     def open(cls, root: Path, write: bool) -> Iterator["Library"]:
-        """A folder has any number of readers, and one writer."""
-        file = root / HOME / "journal.sqlite"
         with ExitStack() as stack:
             if write:
                 stack.enter_context(_claim(root))
-            # SQLite writes beside the journal even to read it.
-            usable = write or (os.access(file, os.R_OK) and os.access(file.parent, os.W_OK))
-            journal = Journal(file if usable else None)
+            folder = Folder(root)
+            journal = Journal(journal_file(folder.root), write, partial(_version_of, folder))
             stack.enter_context(closing(journal.db))
-            library = cls(Folder(root), journal)
+            library = cls(folder, journal)
             try:
                 if write:
                     library.flush()
                 yield library
             except sqlite3.Error as error:
-                raise Fault(f"cannot use the journal {file}: {error}") from None
+                raise Fault(f"cannot use the journal {journal.file}: {error}") from None
 
-    def commit(self, episode: str, success: bool | None, used: Iterable[str], edits: Iterable[Edit]) -> None:
-        """Finish an episode. Its status, credit and edits are one transaction, so it applies exactly once."""
+    def commit(self, episode: str, success: bool | None, changes: Iterable[Change], reply: str | None) -> None:
+        """Finish an episode. Its status and its edits are one transaction, so it applies exactly once."""
         with self.journal.db:
-            if self.journal.mark(episode, "done", success):  # it may have been erased meanwhile
-                self.journal.credit(used, bool(success))
-                for change in self._changes(episode, edits):
-                    self.journal.add(change)
+            if self.journal.mark(episode, "done", success, reply=reply):  # it may have been erased meanwhile
+                for change in changes:
+                    self.journal.add(replace(change, episode=episode))
         self.flush()
+
+    def set_outcome(self, id: str, success: bool) -> bool:
+        """Record the true outcome, in the caller's transaction. False if it was known already."""
+        posted = self.episode(id)
+        if self.journal.outcomes.told(id) == success:
+            return False
+        self.journal.outcomes.record(id, "told", success)
+        if posted.status == "done" and posted.success != success:  # the curator drew its lesson from another
+            self.journal.requeue(id)
+        return True
 
     def revert(self, number: int) -> Change:
         """Undo an edit with a new one, unless that would discard something written since."""
         self.flush()
         done = self.journal.change(number)
-        if not done or done.error:
+        if not done or not done.took_effect:
             raise Missing(f"there is no edit {number} that took effect")
-        if done.new_file and _text(self._path(done.new_file)) != done.new_text:
-            raise Conflict(f"{done.new_name} has changed since edit {number}; revert the later edits first")
-        comes_back = done.old_name and done.old_file and done.old_file != done.new_file
-        if comes_back and (
-            self.folder.current(str(done.old_name)) or self._path(str(done.old_file)).exists()
-        ):
-            raise Conflict(f"another skill has taken the place of {done.old_name} since edit {number}")
-        old, new = (
-            (done.new_name, done.new_file, done.new_text),
-            (done.old_name, done.old_file, done.old_text),
-        )
+        return self.make(done.undoing(done, "revert"))
+
+    def make(self, change: Change) -> Change:
+        if problem := writing.obstacle(self.folder, change):
+            raise Conflict(problem)
         with self.journal.db:
-            undo = self.journal.add(Change("revert", None, number, *old, *new, pending=True))
+            number = self.journal.add(change)
+        return self.flushed(number)
+
+    def decide(self, number: int, approved: bool) -> Change:
+        """Approve or reject an edit that waits. A reader may: the writer's next `flush` makes the edit."""
+        change = self.journal.change(number)
+        if not change or not change.waiting:
+            raise Missing(f"there is no edit {number} that waits for review")
+        if approved and (problem := writing.obstacle(self.folder, change)):
+            raise Conflict(problem)
+        with self.journal.db:
+            self.journal.decide(change, approved)
+        return self.journal.change(number) or change
+
+    def flushed(self, number: int) -> Change:
         self.flush()
-        result = self.journal.change(undo)
-        assert result
-        if result.error:
-            raise Conflict(result.error)
-        return result
+        change = self.journal.change(number)
+        assert change
+        if change.error:
+            raise Conflict(change.error)
+        return change
 
     def episode(self, id: str) -> Posted:
         if not (posted := self.journal.episode(id)):
@@ -107,7 +130,9 @@ class Library:
         return posted
 
     def erase(self, id: str) -> None:
-        self.journal.erase(self.episode(id).id)
+        with self.journal.db:
+            self.journal.erase(self.episode(id).id)
+        self.journal.overwrite()
 
     def skill(self, name: str) -> Skill:
         if not (skill := self.folder.current(name)):
@@ -115,70 +140,28 @@ class Library:
         return skill
 
     def listing(self) -> list[Listed]:
-        uses = self.journal.uses()
-        return [Listed(s.name, s.description, s.locked, *uses.get(s.name, ())) for s in self.folder.repo]
+        uses = self.journal.outcomes.uses
+        return [Listed(s.name, s.description, s.locked, *uses(version(s))) for s in self.folder.repo]
 
     def flush(self) -> None:
-        """Bring the folder up to the journal. Doing a change twice, or finishing half of one, is safe."""
+        """Bring the folder up to the journal."""
+        self.journal.check()
         for change in self.journal.pending():
-            old, new = (self._path(file) if file else None for file in (change.old_file, change.new_file))
-            try:
-                error = self._write(old, new, change)
-            except LASTING as refusal:
-                error = f"cannot write {refusal.filename}: {refusal.strerror}"
-            if error:
+            if error := writing.write(self.folder, change):
                 log.warning("edit %s was not made: %s", change.number, error)
-            for file in filter(None, (old, new)):
-                self.folder.refresh(file)
             with self.journal.db:
                 self.journal.settle(change, error)
 
-    def _changes(self, episode: str, edits: Iterable[Edit]) -> Iterator[Change]:
-        planned: dict[str, tuple[str, str | None]] = {}  # one reply may edit what it has just written
-        for edit in edits:
-            old_name = old_file = old_text = new_name = new_file = new_text = None
-            if edit.before:
-                old_name = edit.before.name
-                pending = planned.pop(old_name, None)
-                old_file, old_text = pending or self._on_disk(self.folder.homes[old_name])
-            if edit.after:
-                new_name, new_text = edit.after.name, edit.after.text
-                stays = old_file if new_name == old_name else None
-                new_file = stays or self._relative(self.folder.place_for(new_name))
-                planned[new_name] = new_file, new_text
-            old, new = (old_name, old_file, old_text), (new_name, new_file, new_text)
-            yield Change(edit.tool, episode, None, *old, *new, error=edit.error, pending=edit.ok)
 
-    def _write(self, old: Path | None, new: Path | None, change: Change) -> str | None:
-        before, after = {new: None, old: change.old_text}, {old: None, new: change.new_text}
-        for file in filter(None, (old, new)):
-            if _text(file) not in (before[file], after[file]):
-                return f"someone else changed {self._relative(file)} first"
-        if old and new and old != new:
-            bring_companions(old, new, move=True)
-        if new:
-            write_text(new, change.new_text or "")
-        if old and old != new:
-            remove_skill(old, self.folder.root)
-        return None
-
-    def _on_disk(self, file: Path) -> tuple[str, str | None]:
-        return self._relative(file), _text(file)
-
-    def _relative(self, file: Path) -> str:
-        return file.relative_to(self.folder.root).as_posix()
-
-    def _path(self, file: str) -> Path:
-        # A journal may have come with a folder from elsewhere.
-        path = Path(file)
-        if path.anchor or ".." in path.parts or not is_skill_file(path.name):
-            raise InputError(f"the journal names {file!r}, which is not a skill in {self.folder.root}")
-        return self.folder.root / path
+def text_version(text: str | None) -> str | None:
+    with suppress(InputError):
+        return version(Skill.parse(text or "", "unnamed"))
+    return None
 
 
-def _text(file: Path) -> str | None:
-    """With its byte-order mark and line ends, so that a revert gives back the very bytes."""
-    return file.read_bytes().decode(errors="replace") if file.is_file() else None
+def _version_of(folder: Folder, name: str, text: str | None) -> str | None:
+    skill = folder.repo.get(name)
+    return version(skill) if skill else text_version(text)
 
 
 @contextmanager
@@ -187,11 +170,13 @@ def _claim(root: Path) -> Iterator[None]:
         raise InputError(
             f"{root} is a file or a single skill; give the folder that holds the skills' folders"
         )
-    (root / HOME).mkdir(mode=0o700, parents=True, exist_ok=True)
+    home = journal_file(root).parent
+    home.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(root / HOME / "lock", timeout=0).acquire()
+        lock = FileLock(home / "lock", timeout=0).acquire()
     except Timeout:
-        raise InputError(f"another process is writing to {root}; stop it, or use its HTTP API") from None
+        raise Busy(f"another process is writing to {root}; stop it, or use its HTTP API") from None
     with lock:
-        write_text(root / HOME / ".gitignore", "# The journal holds conversations.\n*\n")
+        home.chmod(0o700)
+        write_text(home / ".gitignore", "# The journal holds conversations.\n*\n")
         yield

@@ -1,16 +1,20 @@
 """The service as MCP tools. Their docstrings are what an agent reads."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sqlite3
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import ToolAnnotations
 from pydantic import NonNegativeInt, ValidationError
+from starlette.types import ASGIApp
 
 from skillos.conversations import Messages, first_mistake
 from skillos.errors import InputError, unknown
+from skillos.files import read_text
 from skillos.serve.conversation import Count, Report
 from skillos.serve.service import Recall, Receipt, Service, SkillText
 
@@ -38,14 +42,20 @@ def mcp_server(service: Service) -> MCPServer:
     async def search_skills(
         task: str, k: Count | None = None, max_tokens: NonNegativeInt | None = None
     ) -> Recall:
-        """Find up to k skills that share words with this task. There may be none."""
+        """Find up to k skills that fit this task. There may be none."""
         return service.recall(task, k, max_tokens)
 
     @read_only
     async def read_skill(name: str) -> SkillText:
         """Read one skill, by its exact name."""
         with _told_to_the_agent():
-            return SkillText.of(service.library.skill(name))
+            return service.read(name)
+
+    @read_only
+    async def read_skill_file(name: str, path: str) -> str:
+        """Read one of the files that a skill lists, such as a script or a reference."""
+        with _told_to_the_agent():
+            return read_text(service.file(name, path), service.config.max_body_bytes)
 
     async def record_episode(
         messages: Messages,
@@ -68,6 +78,19 @@ def mcp_server(service: Service) -> MCPServer:
     return server
 
 
+@asynccontextmanager
+async def over_http(service: Service) -> AsyncIterator[ASGIApp]:
+    server = mcp_server(service)
+    app = server.streamable_http_app(
+        stateless_http=True,
+        json_response=True,
+        max_request_body_size=service.config.max_body_bytes,
+        transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),  # Guard does it
+    )
+    async with server.session_manager.run():
+        yield app
+
+
 @contextmanager
 def _told_to_the_agent() -> Iterator[None]:
     """The SDK hides the text of any other error."""
@@ -75,5 +98,5 @@ def _told_to_the_agent() -> Iterator[None]:
         yield
     except ValidationError as error:
         raise ToolError(first_mistake(error.errors())) from None
-    except InputError as error:
+    except (InputError, sqlite3.Error) as error:
         raise ToolError(str(error)) from None

@@ -33,9 +33,12 @@ class Metrics(Collector):
         for status in ("queued", "done", "failed"):
             episodes.add_metric([status], journal.count(status))
         edits = CounterMetricFamily("skillos_edits", "Attempted edits", labels=["tool", "ok"])
-        for tool, ok, count in journal.edit_counts():
-            edits.add_metric([tool, "true" if ok else "false"], count)
+        counts = journal.edit_counts()
+        for tool, made, refused, _ in counts:
+            edits.add_metric([tool, "true"], made)
+            edits.add_metric([tool, "false"], refused)
         yield from (episodes, edits)
+        yield GaugeMetricFamily("skillos_waiting_edits", "Edits to review", sum(row[3] for row in counts))
         if self._curation:
             yield GaugeMetricFamily(
                 "skillos_outage", "1 while curation waits one out", self._curation.waiting

@@ -2,7 +2,6 @@
 
 from typing import TypeVar
 
-from skillos.config import Retrieval
 from skillos.config.roles import JudgeRole, Source
 from skillos.config.serve import Keep
 from skillos.train.curators import curator_folder, curator_settings, read_card
@@ -17,7 +16,10 @@ def with_roles(config: K) -> K:
     folder = curator_folder(config.curator.model) if config.curator.model else None
     trained = read_card(folder).get("retrieval") if folder else None
     if isinstance(trained, dict) and "k" in trained and "k" not in config.retrieval.model_fields_set:
-        config = config.model_copy(update={"retrieval": Retrieval.parse({"k": trained["k"]})})
+        retrieval = config.retrieval.parse(
+            config.retrieval.model_dump(exclude_unset=True) | {"k": trained["k"]}
+        )
+        config = config.model_copy(update={"retrieval": retrieval})
     config = config.model_copy(update={"curator": curator_settings(config)})
     return config.model_copy(update={"judge": _judge(config)})
 

@@ -17,7 +17,6 @@ from skillos.serve.curation import Curation
 from skillos.serve.guard import TOKEN_VARIABLE, is_loopback
 from skillos.serve.http import make_app
 from skillos.serve.library import Library
-from skillos.serve.mcp_tools import mcp_server
 from skillos.serve.roles import with_roles
 from skillos.serve.service import Service
 
@@ -31,7 +30,7 @@ async def serve(config: Serve) -> None:
         library = stack.enter_context(Library.open(config.repo, write=curates))
         async with Models(config) as models:
             service = Service(config, library, Curation(library, models) if curates else None)
-            front = _http(service, listener, token) if listener else mcp_server(service).run_stdio_async()
+            front = _http(service, listener, token) if listener else _stdio(service)
             jobs = [front, library.folder.follow(), *([service.curation.run()] if service.curation else [])]
             await _until_one_ends(jobs)
 
@@ -67,6 +66,12 @@ async def _http(service: Service, listener: socket.socket, token: str) -> None:
         if server.started:
             await server.shutdown([listener])
         raise
+
+
+async def _stdio(service: Service) -> None:
+    from skillos.serve.mcp_tools import mcp_server
+
+    await mcp_server(service).run_stdio_async()
 
 
 async def _until_one_ends(jobs: list[Coroutine[Any, Any, None]]) -> None:

@@ -1,89 +1,136 @@
 """What HTTP and MCP both offer: recall skills, and accept an episode."""
 
+import itertools
 import uuid
 from functools import lru_cache
+from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from skillos import seeds
 from skillos.config.serve import Serve
 from skillos.errors import InputError
 from skillos.llm.tokens import estimate
-from skillos.serve.conversation import Report, recall_id
+from skillos.serve import relevance
+from skillos.serve.conversation import Report
 from skillos.serve.curation import Curation
-from skillos.serve.library import Conflict, Library
+from skillos.serve.library import Conflict, Library, Missing
 from skillos.serve.metrics import Metrics
+from skillos.serve.recall_ids import MILLION, Given, Trial, version
 from skillos.skills import Skill
+from skillos.skills.layout import companions
 
 
 class TooLarge(InputError):
-    pass
+    """An episode or a file is past its limit."""
 
 
 class QueueFull(InputError):
-    pass
+    """The curator is too far behind."""
 
 
 class SkillText(BaseModel):
+    """A skill, and where its scripts and notes are."""
+
     name: str
     description: str
     body: str
+    path: str = Field(description="Its folder, on the server's machine.")
+    files: list[str] = Field(description="The other files in that folder, relative to it.")
 
-    @classmethod
-    def of(cls, skill: Skill) -> "SkillText":
-        return cls(name=skill.name, description=skill.description, body=skill.body)
+
+class Recalled(SkillText):
+    """A skill that fits a task."""
+
+    score: float = Field(description="From 0 to 1: how well its name and description fit the task.")
 
 
 class Recall(BaseModel):
-    recall_id: str = Field(description="Quote it in the episode, so that these skills get the credit.")
-    skills: list[SkillText] = Field(description="Best first. Empty when nothing matches or fits.")
+    """The skills for one task."""
+
+    recall_id: str = Field(description="Quote it in the episode, also if there were no skills.")
+    skills: list[Recalled] = Field(description="Best first. Empty when nothing matches or fits.")
 
 
 class Receipt(BaseModel):
+    """An episode is safe on disk under this id."""
+
     id: str
 
 
 class Service:
+    """Without a curation it only recalls."""
+
     def __init__(self, config: Serve, library: Library, curation: Curation | None) -> None:
         self.config, self.library, self.curation = config, library, curation
         self._tokens = lru_cache(4096)(curation.models["curator"].count if curation else estimate)
         self.metrics = Metrics(library, curation)
+        self._holdout = round(config.holdout * MILLION) / MILLION
+        if self._holdout and not curation:
+            raise InputError("holdout needs curator=..., because a server that only recalls takes no episodes")
+        self._start, self._tosses = library.journal.start() if self._holdout else 0, itertools.count()
 
     def recall(self, task: str, k: int | None = None, max_tokens: int | None = None) -> Recall:
+        retrieval, limit = self.config.retrieval, self.config.max_recall_tokens
         with self.metrics.recall_seconds.time():
-            found = self.library.folder.repo.search(task, self.config.retrieval.k if k is None else k)
-            limit = self.config.max_recall_tokens
-            skills = self._within(found, limit if max_tokens is None else min(max_tokens, limit))
-        self.metrics.empty_recalls.inc(not skills)
-        return Recall(recall_id=recall_id([s.name for s in skills]), skills=[*map(SkillText.of, skills)])
+            found = relevance.find(self.library, task, retrieval.k if k is None else k, retrieval)
+            found = self._within(found, limit if max_tokens is None else min(max_tokens, limit))
+            self.metrics.empty_recalls.inc(not found)
+            # A recall with nothing to give would be the same on both sides, and only add noise.
+            trial = self._toss() if found and self._holdout else None
+            if trial and trial.held:
+                found = []
+            given = Given({skill.name: version(skill) for skill, _ in found}, trial)
+            skills = [Recalled(**self._fields(skill), score=score) for skill, score in found]
+        return Recall(recall_id=given.id, skills=skills)
+
+    def read(self, name: str) -> SkillText:
+        return SkillText(**self._fields(self.library.skill(name)))
+
+    def file(self, name: str, path: str) -> Path:
+        """Only a file that the skill lists, so never one outside its folder."""
+        home = self.library.folder.homes[self.library.skill(name).name]
+        if path not in companions(home):
+            raise Missing(f"{name} has no file {path[:200]!r}")
+        return home.parent / path
 
     def accept(self, report: Report) -> Receipt:
         """Once this returns, the episode is on disk."""
         curation, journal = self.writer(), self.library.journal
-        id, text = report.id or uuid.uuid4().hex, report.model_dump_json(exclude_defaults=True)
-        if len(text) > self.config.max_body_bytes:
+        id = report.id or uuid.uuid4().hex
+        if len(report.model_dump_json(exclude_defaults=True)) > self.config.max_body_bytes:
             raise TooLarge(f"an episode may hold {self.config.max_body_bytes:,} bytes at most")
-        if journal.is_new(id):
-            if journal.count("queued") >= self.config.max_queue:
-                raise QueueFull(
-                    f"{self.config.max_queue:,} episodes are waiting already; send it again later"
-                )
-            with journal.db:
-                journal.enqueue(id, text)
-            curation.arrived.set()
+        if journal.is_new(id) and journal.count("queued") >= self.config.max_queue:
+            raise QueueFull(f"{self.config.max_queue:,} episodes are waiting already; send it again later")
+        with journal.db:
+            curation.submit(id, report)
+        journal.check()
         return Receipt(id=id)
 
     def writer(self) -> Curation:
         if not self.curation:
             raise Conflict("this server only recalls; start it with curator=... to change anything")
+        self.library.journal.check()
         return self.curation
 
-    def _within(self, skills: list[Skill], budget: int) -> list[Skill]:
+    def _toss(self) -> Trial:
+        serial = f"{self._start}-{next(self._tosses)}"
+        return Trial(serial, self._holdout, seeds.rng(self.config.seed, "holdout", serial).random() < self._holdout)
+
+    def _fields(self, skill: Skill) -> dict:
+        home = self.library.folder.homes[skill.name]
+        text = {"name": skill.name, "description": skill.description, "body": skill.body}
+        return {**text, "path": str(home.parent), "files": companions(home)}
+
+    def _within(self, matches: list[relevance.Match], budget: int) -> list[relevance.Match]:
         """Half a skill may mislead, so one that does not fit is left out, and a shorter one may follow."""
-        if sum(len(skill.prompt_text.encode()) for skill in skills) <= budget:  # no token is under a byte
-            return skills
+        texts = [f"{skill.name}\n{skill.description}\n{skill.body}" for skill, _ in matches]
+        if sum(len(text.encode()) for text in texts) <= budget:  # no token is under a byte
+            return matches
         kept = []
-        for skill in skills:
-            if (tokens := self._tokens(skill.prompt_text)) <= budget:
-                kept.append(skill)
+        for match, text in zip(matches, texts, strict=True):
+            tokens = self._tokens(text)
+            if tokens <= budget:
+                kept.append(match)
                 budget -= tokens
         return kept

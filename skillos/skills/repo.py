@@ -65,6 +65,10 @@ class SkillRepo:
         """Up to `k` skills by BM25, best first."""
         return [self._skills[name] for name, _ in self._index.search(query, k)]
 
+    def idf(self, term: str) -> float:
+        """The weight of a search term: the fewer skills hold it, the larger."""
+        return self._index.idf(term)
+
     def get(self, name: str) -> Skill | None:
         return self._skills.get(name)
 
