@@ -25,14 +25,14 @@ from skillos.config import Config
 from skillos.envs import Task
 from skillos.envs.routing import MESSAGES, TEAMS, Routing
 from skillos.evaluate import stats
-from skillos.evaluate.figures import grouped
+from skillos.evaluate.metrics import grouped
 from skillos.llm.roles import Models
 from skillos.methods import Kit, Method
 from skillos.methods.assay import Assay
 from skillos.methods.controls import Fixed
-from skillos.methods.memo import Memo, MemoExecutor
-from skillos.methods.workshop import each, prepare, won
+from skillos.methods.offline import each, prepare, won
 from skillos.skills import Skill, SkillRepo
+from skillos.stream.call_cache import CachedExecutor, CallCache
 
 ESTIMATORS = ("paper", "regression")
 
@@ -67,7 +67,7 @@ async def plant(env: Routing) -> tuple[dict[Skill, str], dict[Skill, str]]:
 
 async def trial(env: Routing, models: Models, masks: int, folder: Path, found: dict[str, list]) -> None:
     kit, tests = Kit.of(env, models), env.tasks("test")
-    executor = MemoExecutor(make_executor(env, models), Memo(folder / "memo.jsonl"))
+    executor = CachedExecutor(make_executor(env, models), CallCache(folder / "memo.jsonl"))
     right, wrong = await plant(env)
     SkillRepo(right).save(folder / "good")
     SkillRepo(right | wrong).save(folder / "planted")

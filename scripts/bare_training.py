@@ -10,7 +10,7 @@ from skillos.config import Config
 from skillos.llm import Sampled, Usage
 from skillos.llm.roles import Models
 from skillos.llm.usage import metering
-from skillos.methods.records import Entry
+from skillos.stream.records import Entry
 from skillos.train import trials
 from skillos.train.advantages import samples
 from skillos.train.branches import make_rollouts

@@ -20,7 +20,7 @@ from bare_training import Training
 
 from skillos.evaluate.stats import over_streams
 from skillos.runs import RunFolder
-from skillos.train.checkpoints import Checkpoints
+from skillos.runs.checkpoints import Checkpoints
 
 PAPER = {"credit": "rollout", "share_episodes": False, "common_seeds": False}
 SAVINGS = {"credit": "step", "share_episodes": True, "common_seeds": True}

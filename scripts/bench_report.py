@@ -14,12 +14,12 @@ from skillos.agents import Context, Episode, Outcome, Turn, Verdict
 from skillos.config import Config
 from skillos.envs import Task
 from skillos.envs.routing import MESSAGES
-from skillos.evaluate.report import write_report
 from skillos.llm import Usage
 from skillos.methods import Lesson
-from skillos.methods.records import Entry, Record
+from skillos.report import write_report
 from skillos.runs import RunFolder
 from skillos.skills import Edit, Skill
+from skillos.stream.records import Entry, Record
 
 METHODS = ("none", "skillos", "memp", "reasoningbank", "briefing")
 STREAMS = 5

@@ -24,12 +24,12 @@ from typing import Any
 
 from aiohttp import web
 
+from skillos.concurrency import together
 from skillos.config import Config
 from skillos.envs import Env, Observation, Task
 from skillos.llm import Reply, Request
 from skillos.llm.remote import RemoteModel
 from skillos.llm.roles import Models
-from skillos.methods.loop import together
 from skillos.skills.calls import format_call
 from skillos.train.rollouts import Rollouts
 

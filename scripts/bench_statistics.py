@@ -14,8 +14,8 @@ from scipy.stats import ttest_rel
 from skillos.agents import Episode, Outcome, Verdict
 from skillos.envs import Task
 from skillos.evaluate.compare import comparisons
-from skillos.evaluate.figures import Arm
-from skillos.methods.records import Record
+from skillos.evaluate.metrics import Arm
+from skillos.stream.records import Record
 
 
 def simulate(trials: int, streams: int, tasks: int, spread: float = 0.04, seed: int = 0) -> dict[str, float]:

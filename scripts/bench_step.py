@@ -25,7 +25,7 @@ from bare_training import Training
 from skillos.llm.local import Generate
 from skillos.llm.local.lora import InPlaceLora
 from skillos.runs import RunFolder
-from skillos.train.checkpoints import Checkpoints
+from skillos.runs.checkpoints import Checkpoints
 
 
 def ours(work: Training, steps: int) -> dict[str, float]:

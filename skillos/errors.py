@@ -15,7 +15,7 @@ class Fault(Exception):
 
     def __str__(self) -> str:
         """It is kept in the task's record."""
-        return secrets.scrubbed(super().__str__())
+        return secrets.scrubbed(super().__str__()) or type(self).__name__
 
 
 class Stopped(Exception):

@@ -76,3 +76,13 @@ def _checked(section: str, key: str, value: Any, parameters: Mapping[str, inspec
         return TypeAdapter(tuple[annotation], config=config).validate_python((value,))[0]  # type: ignore[valid-type]
     except ValidationError as error:
         raise InputError(f"{section}.{key}={value}: {error.errors()[0]['msg']}") from None
+
+
+def function(section: str, options: Mapping[str, Any], given: int) -> Callable[..., Any]:
+    """A plug-in that is called with `given` arguments: a function, or an instance of a class."""
+    is_class = inspect.isclass(target_of(section, options))
+    return build(section, options) if is_class else factory(section, options, given)
+
+
+def target_of(section: str, options: Mapping[str, Any]) -> Any:
+    return _resolve(section, options.get("_target_"))

@@ -144,7 +144,7 @@ def _replaced(value: Any, replace: Callable[[Names, Any], Any], names: Names = (
             for name, inner in value.items()
         }
     if isinstance(value, list):  # in a command's arguments, a flag names the value that follows it
-        flags = [(before,) if str(before).startswith("--") else () for before in [None, *value]]
+        flags: list[tuple] = [(before,) if str(before).startswith("--") else () for before in [None, *value]]
         return [_replaced(inner, replace, names + flag) for inner, flag in zip(value, flags, strict=False)]
     return replace(names, value)
 

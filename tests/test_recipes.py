@@ -5,7 +5,7 @@ import pytest
 from skillos.cli import main
 from skillos.cli.compose import compose
 from skillos.config.recipes import shipped_recipes
-from skillos.experiments import placement
+from skillos.launch import placement
 from skillos.llm import Reply
 from skillos.llm.roles import Models
 from skillos.runs import RunFolder

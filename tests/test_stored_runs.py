@@ -9,7 +9,7 @@ import pytest
 from skillos import cli
 from skillos.errors import InputError
 from skillos.runs import RunFolder
-from skillos.train.checkpoints import Checkpoints
+from skillos.runs.checkpoints import Checkpoints
 from tests.evaluate.world import Oracle, entries, summary
 
 SAMPLES = Path(__file__).parent / "samples"

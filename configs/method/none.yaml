@@ -1,1 +1,1 @@
-_target_: skillos.methods.base.Method
+_target_: skillos.methods.Method

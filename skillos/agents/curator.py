@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 
 from skillos.agents.episode import Context, Episode, Verdict
-from skillos.agents.prompt import Prompt
 from skillos.config.roles import CuratorRole
 from skillos.llm import Model, Reply, Request
+from skillos.llm.prompt import Prompt
 from skillos.skills import Skill
 from skillos.skills.tools import TOOLS
 
@@ -20,8 +20,9 @@ class Curator:
 
     def request(self, episode: Episode, verdict: Verdict, skills: Sequence[Skill], seed: int) -> Request:
         # The tools are part of our own text, so every back end and server sends the same prompt.
+        feedback = f"\nFeedback: {episode.feedback}" if episode.feedback else ""
         long = {
-            "trajectory": episode.trajectory,
+            "trajectory": episode.trajectory + feedback,
             "skills": Context.of(skills).text,
             "task": episode.task.text,
             "actions": ", ".join(episode.actions),

@@ -34,6 +34,10 @@ class Turn:
     """The executor's words, without its thinking."""
     said: str = ""
     """What a logged agent said beside its tool call."""
+    cut: bool = False
+    """Whether the reply ran out of `executor.max_tokens`."""
+    thinking: str = ""
+    """Kept only with `executor.keep_thinking`."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,12 @@ class Episode:
     """The truth. It is taken out before a method or a judging model sees the episode."""
     start: str = ""
     """The first observation."""
-    stop: Literal["done", "turns", "overflow"] = "done"
+    stop: Literal["done", "turns", "length", "overflow"] = "done"
+    """`turns`: it ran out of turns. `length`: its last reply was cut. After an `overflow` it is missing."""
     played: bool = True
     """False for a solution or a logged episode, whose outcome says nothing about this executor."""
+    feedback: str = ""
+    """The grader's words for the curator."""
 
     @property
     def actions(self) -> list[str]:

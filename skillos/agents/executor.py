@@ -6,16 +6,18 @@ from typing import Any, Literal, Protocol
 
 from skillos import plugins, seeds
 from skillos.agents.episode import Context, Episode, Outcome, Turn
-from skillos.agents.prompt import Prompt, for_env
-from skillos.agents.referee import ModelReferee
 from skillos.config.roles import ExecutorRole
 from skillos.envs import Env, Observation, Task
-from skillos.envs.questions import Table
-from skillos.errors import InputError
+from skillos.errors import Fault, InputError
 from skillos.llm import Model, Reply, Request, Target
+from skillos.llm.prompt import Prompt, for_env
 from skillos.llm.roles import Models
 
 NO_ACTION = "No action could be read in that reply, so nothing happened."
+OVERFLOW = (
+    "the executor's prompt does not fit its context at turn {turn}, with {skills} skills;"
+    " recall fewer skills, lower executor.history, or serve a longer context"
+)
 
 
 class Executor(Protocol):
@@ -24,33 +26,35 @@ class Executor(Protocol):
 
 
 class ModelExecutor:
+    """Prompts the model once a turn, with the task, the recalled skills and the latest turns."""
+
     def __init__(self, env: Env, model: Model, settings: ExecutorRole) -> None:
         self.env, self.model, self.settings = env, model, settings
         self.prompt = Prompt(settings.prompt or for_env(env.prompts, "executor"))
 
     async def run(self, task: Task, context: Context, seed: int) -> Episode:
         turns: list[Turn] = []
-        stop: Literal["done", "turns", "overflow"] = "turns"
-        async with self.env.open(task) as game:
+        most = min(self.env.max_turns, self.settings.max_turns or self.env.max_turns)
+        async with self.env.play(task, seed) as game:
             start = now = await game.reset()
-            while not now.done and len(turns) < self.env.max_turns:
+            while not now.done and len(turns) < most:
                 values = self._values(task, context, start, turns, now)
-                affinity = seeds.derive(task.id, context.text)
                 request = Request(
                     self.prompt(**values),
                     seeds.derive(seed, len(turns)),
                     context.temperature,
-                    affinity=affinity,
+                    affinity=seeds.derive(task.id, context.text),
                 )
                 reply, action = await self._act(request, values, now)
-                if reply.stop == "overflow":
-                    stop = "overflow"
-                    break
+                if reply.stop == "overflow":  # which says nothing about the model, so it is never scored
+                    raise Fault(OVERFLOW.format(turn=len(turns) + 1, skills=len(context.skills)))
                 if action is not None:
                     now = await game.step(action)
-                turns.append(Turn(action, NO_ACTION if action is None else now.text, reply.answer))
+                turns.append(self._turn(reply, action, now))
+        stop: Literal["done", "turns", "length"] = "length" if turns and turns[-1].cut else "turns"
+        outcome = Outcome(now.success, now.score)
         return Episode(
-            task, tuple(turns), Outcome(now.success, now.score), start.text, "done" if now.done else stop
+            task, tuple(turns), outcome, start.text, "done" if now.done else stop, True, now.feedback
         )
 
     def target(
@@ -78,7 +82,13 @@ class ModelExecutor:
             reply = await self.model.choose(request, self.prompt.block("lead_in", **values), now.actions)
             return reply, reply.text
         reply = await self.model.generate(request)
-        return reply, self.env.read_action(reply.answer)
+        action = self.env.read_action(reply.answer)
+        return reply, reply.answer if action is None and self.settings.verbatim else action
+
+    def _turn(self, reply: Reply, action: str | None, now: Observation) -> Turn:
+        thinking = reply.text.removesuffix(reply.answer).strip() if self.settings.keep_thinking else ""
+        seen = NO_ACTION if action is None else now.text
+        return Turn(action, seen, reply.answer, cut=reply.stop == "length", thinking=thinking)
 
     def _chooses(self, now: Observation) -> bool:
         return self.settings.act == "choose" and bool(now.actions) and not now.free_text
@@ -95,6 +105,8 @@ class ModelExecutor:
         return {
             "task": task.text,
             "skills": context.text,
+            "tools": self.env.tools,
+            "background": self.env.background(task),
             "history": history,
             "turn": len(turns) + 1,
             "observation": now.text,
@@ -121,8 +133,7 @@ class Recorded:
 
 def make_executor(env: Env, models: Models) -> Executor:
     settings = models.config.executor
-    if isinstance(env, Table) and env.grader == "judge":
-        env.referee = ModelReferee(models)
+    env.connect(models)
     if not (settings.plays and env.playable):
         return Recorded(env)
     if settings.agent:

@@ -5,12 +5,12 @@ from typing import Protocol
 from pydantic import BaseModel
 
 from skillos.agents.episode import Episode, Verdict
-from skillos.agents.prompt import Prompt, for_env
-from skillos.agents.structured import ask
 from skillos.config.roles import ContentJudgeRole, JudgeRole
 from skillos.errors import InputError
 from skillos.llm import Model
+from skillos.llm.prompt import Prompt, for_env
 from skillos.llm.roles import Models
+from skillos.llm.structured import ask
 from skillos.skills import Skill
 
 
@@ -25,7 +25,7 @@ class Ruling(BaseModel):
     success: bool
 
 
-class Review(BaseModel):
+class ContentReview(BaseModel):
     ISSUES: list[str] | str = ""
     EXPLANATION: str = ""
     VALID: bool
@@ -61,7 +61,7 @@ class ContentJudge:
         trajectory = episode.trajectory if self.settings.sees_trajectory else ""
         long = {"trajectory": trajectory, "skill": skill.prompt_text}
         messages = self.prompt.fit(self.model, self.settings.max_prompt_tokens, long)
-        review, _ = await ask(self.model, messages, Review, seed)
+        review, _ = await ask(self.model, messages, ContentReview, seed)
         return review.VALID if review else None
 
 

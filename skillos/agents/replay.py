@@ -4,14 +4,13 @@ Nothing is generated, and the score has no sampling noise. It is a proxy: a skil
 of one solution and still not help the executor to win.
 """
 
-import asyncio
-from collections import defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 
 from skillos import seeds
 from skillos.agents.episode import Context, Turn
 from skillos.agents.executor import ModelExecutor
+from skillos.concurrency import Once
 from skillos.envs import Env, Task, Transcript
 from skillos.errors import InputError
 from skillos.llm import Target
@@ -40,8 +39,7 @@ class Replayer:
             raise InputError("replay scores the executor's prompt, and executor.agent keeps its own")
         self.env, self.executor = env, ModelExecutor(env, models["executor"], settings)
         self._plays = settings.plays and env.playable
-        self._solutions: dict[Task, Transcript | None] = {}
-        self._locks: defaultdict[Task, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._solutions: Once[Transcript | None] = Once()
 
     async def check(self) -> None:
         """Refuse a model that cannot score, before any work depends on it."""
@@ -58,19 +56,20 @@ class Replayer:
 
     async def solution(self, task: Task) -> Transcript | None:
         """The environment's, or else the executor's own episode without skills, if that is a success."""
-        async with self._locks[task]:
-            if task not in self._solutions:
-                transcript = await self.env.transcript(task) or await self._played(task)
-                self._solutions[task] = transcript if transcript and transcript.success else None
-        return self._solutions[task]
+        transcript = await self._solutions(task, lambda: self._recorded(task))
+        return transcript if transcript and transcript.success else None
+
+    async def _recorded(self, task: Task) -> Transcript | None:
+        return await self.env.transcript(task) or await self._played(task)
 
     async def _played(self, task: Task) -> Transcript | None:
         if not self._plays:
             return None
-        episode = await self.executor.run(task, Context(), seeds.derive("solution", task.id))
+        seed = seeds.derive("solution", task.id)
+        episode = await self.executor.run(task, Context(), seed)
         if not (episode.outcome and episode.outcome.success):
             return None
-        return await self.env.follow(task, episode.actions)
+        return await self.env.follow(task, episode.actions, seed)
 
     def _targets(self, task: Task, context: Context, solution: Transcript) -> list[Target]:
         targets, now = [], solution.start

@@ -26,6 +26,6 @@ def configure(args: list[str]) -> "Config":
 def main(args: list[str], quick: bool) -> None:
     import asyncio
 
-    from skillos.experiments.doctor import examine
+    from skillos.launch.doctor import examine
 
     asyncio.run(examine(configure(args), episodes=not quick))

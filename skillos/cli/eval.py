@@ -3,7 +3,9 @@
 Compare methods on the same tasks, always beside a fresh run with no memory.
 The same command resumes a run that was stopped. On routing, the default recipe is quickstart.
 
-Methods: none, skillos, reasoningbank, memp, briefing, skillx, assay, wikiskill, fixed, shuffled.
+With run.dir, more eval.seeds or methods play only what is new.
+
+Methods: none, skillos, reasoningbank, memp, briefing, skillx, assay, wikiskill, fixed, shuffled, copied.
 A curator is a run folder, a checkpoint, an export, a hub id, or a name at curator.base_url.
 
   skillos eval methods=[skillos,shuffled,memp] curator=runs/mine
@@ -19,23 +21,16 @@ if TYPE_CHECKING:
 
 
 def configure(args: list[str]) -> "Config":
-    from skillos.cli.compose import compose_eval
+    from skillos.api import evaluation_config
 
-    return compose_eval(args)
+    return evaluation_config(args)
 
 
 def main(args: list[str]) -> None:
-    import asyncio
+    from skillos import api
+    from skillos.progress import console
 
-    from skillos.config import Config
-    from skillos.evaluate.plan import curator_label, varied
-    from skillos.evaluate.run import evaluate
-    from skillos.train.curators import curator_settings, curator_step
-
-    config = configure(args)
-    further = {label: varied(config, "curator", label) for label in config.eval.curators}
-    curated = {"skillos": config} | {curator_label(label): variant for label, variant in further.items()}
-    steps = {label: curator_step(c.curator.model) for label, c in curated.items() if c.curator.model}
-    data = config.plain() | {"curator": curator_settings(config).plain()}
-    data["eval"]["curators"] = {label: curator_settings(c).plain() for label, c in further.items()}
-    asyncio.run(evaluate(Config.parse(data), steps))
+    run = api.evaluate(overrides=args)
+    if run.config.eval.fail_on_loss and (losses := run.summary.losses):
+        console.print(f"Worse than {run.summary.control}: {', '.join(row.method for row in losses)}")
+        raise SystemExit(3)

@@ -10,7 +10,7 @@ from skillos.cli.compose import compose
 from skillos.config import Config
 from skillos.config.overrides import split, sweep_values
 from skillos.errors import InputError
-from skillos.experiments.sweep import Point, Sweep, folder_name
+from skillos.launch.sweep import GridPoint, Sweep, folder_name
 from skillos.runs import ANY_DIGEST, RunFolder
 from skillos.runs.identity import digest, identity
 
@@ -50,7 +50,7 @@ def _default_folder(
     return Path("runs") / name
 
 
-def _point(sweep: Path, given: dict[str, str], overrides: dict[str, str]) -> Point:
+def _point(sweep: Path, given: dict[str, str], overrides: dict[str, str]) -> GridPoint:
     stored = _stored_point(sweep, overrides)
     settings = given | overrides
     # A point of an earlier release drew its own validation streams, and goes on with them.
@@ -60,7 +60,7 @@ def _point(sweep: Path, given: dict[str, str], overrides: dict[str, str]) -> Poi
     shown = {key: _shown(config, key, value) for key, value in overrides.items()}
     folder = stored or sweep / folder_name("-".join(_args(shown)), _args(overrides))
     config = config.model_copy(update={"run": config.run.model_copy(update={"dir": folder})})
-    return Point(shown, _args(settings | {"run.dir": str(folder)}), config)
+    return GridPoint(shown, _args(settings | {"run.dir": str(folder)}), config)
 
 
 def _stored_point(sweep: Path, overrides: dict[str, str]) -> Path | None:

@@ -34,9 +34,9 @@ def configure(args: list[str]) -> "Config":
 
 def main(args: list[str], jobs: bool, quick: bool) -> None:
     from skillos.envs import make
-    from skillos.experiments import slurm
-    from skillos.experiments.launch import launch
     from skillos.files import shipped
+    from skillos.launch import slurm
+    from skillos.launch.job import launch
     from skillos.train import check, verl_backend
 
     if jobs:

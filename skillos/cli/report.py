@@ -14,9 +14,9 @@ def main(args: list[str]) -> None:
     from pathlib import Path
 
     from skillos.errors import InputError
-    from skillos.evaluate.report import write_report
     from skillos.evaluate.table import show
     from skillos.progress import console
+    from skillos.report import write_report
 
     folders = [arg for arg in args if not arg.startswith("out=")]
     if not folders:

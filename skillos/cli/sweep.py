@@ -20,9 +20,9 @@ from skillos.errors import Fault, InputError
 
 def main(args: list[str]) -> None:
     from skillos.cli.grid import compose_sweep
-    from skillos.evaluate.report import write_report
-    from skillos.experiments import slurm
-    from skillos.experiments.sweep import table
+    from skillos.launch import slurm
+    from skillos.launch.sweep import table
+    from skillos.report import write_report
 
     settings, flags = _parse(args)
     sweep = compose_sweep(settings)

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 
 def configure(args: list[str]) -> "Config":
-    from skillos.cli.compose import compose
+    from skillos.api import training_config
 
-    return compose(args, default_recipe="quickstart")
+    return training_config(args)
 
 
 def main(args: list[str]) -> None:
-    from skillos.train import train
+    from skillos import api
 
-    train(configure(args))
+    api.train(overrides=args)

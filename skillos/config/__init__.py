@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from skillos.config.base import Pluggable, Settings
 from skillos.config.evaluate import Eval
@@ -38,10 +38,19 @@ class Run(Settings):
     """Inputs that have changed since the run began, in a way that cannot alter a result."""
 
 
+class Price(Settings):
+    """What a million tokens cost, in any one currency."""
+
+    read: NonNegativeFloat = 0
+    """Of prompts."""
+    written: NonNegativeFloat = 0
+    """Of replies, thinking included."""
+
+
 class Retrieval(Pluggable):
     """How a task finds its skills."""
 
-    target: str | None = Field(None, alias="_target_")
+    target: str | None = Field(default=None, alias="_target_")
     """Your own `Retriever`, in place of `by`. Further keys of `retrieval` are its keywords."""
     k: NonNegativeInt = 5
     """Skills per task."""
@@ -76,6 +85,8 @@ class Config(Settings):
     annotator: Role = Role()
     builder: Role = Role()
     embedder: EmbedderRole = EmbedderRole()
+    roles: dict[str, Role] = Field(default_factory=dict)
+    """By name, the roles that a plug-in declares, such as a simulated user. Each has a role's keys."""
 
     rewards: Rewards = Rewards()
     grouping: Grouping = Grouping()
@@ -83,15 +94,29 @@ class Config(Settings):
     verl: Verl = Verl()
     eval: Eval = Eval()
     launch: Launch = Launch()
+    prices: dict[str, Price] = Field(default_factory=dict)
+    """For `skillos doctor`: by role, `read` and `written`, each the price of a million tokens."""
+
+    def section(self, role: str) -> Role:
+        """A role's settings as they were given."""
+        return getattr(self, role) if role in ROLES else self.roles.get(role, Role())
 
     def role(self, name: str) -> Role:
         """A role's settings, with the executor's model if it has none of its own."""
-        role: Role = getattr(self, name)
+        role = self.section(name)
         if role.model or role.custom:
             return role
         if role.base_url or not (self.executor.model or self.executor.custom):
-            raise InputError(f"{name}.model is not set")
+            raise InputError(f"{role_key(name)}.model is not set")
         own = role.model_dump(exclude_defaults=True)
         return role.model_copy(
             update={k: getattr(self.executor, k) for k in Source.model_fields if k not in own}
         )
+
+
+ROLES = tuple(name for name, field in Config.model_fields.items() if isinstance(field.default, Role))
+"""The roles that have a section of their own."""
+
+
+def role_key(role: str) -> str:
+    return role if role in ROLES else f"roles.{role}"

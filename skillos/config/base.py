@@ -63,7 +63,7 @@ class Pluggable(Settings):
 
     model_config = ConfigDict(extra="allow")
 
-    target: str | None = Field(None, alias="_target_")
+    target: str | None = Field(default=None, alias="_target_")
 
     @property
     def plugin(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Settings of evaluation, also of the validation and the test that training runs."""
 
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator
@@ -23,12 +23,20 @@ class Eval(Settings):
     """Executors beside `executor`: a list of models, or by a label the `executor` keys that differ."""
     curators: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Curators beside `curator`, in the same two forms. Checkpoints of a training run give a curve."""
+    pooled: dict[str, list[str]] = Field(default_factory=dict)
+    """Rows that each pool some `eval.curators` of several training seeds, as `{trained: [s0, s1]}`."""
+    libraries: dict[str, Path] = Field(default_factory=dict)
+    """Folders of skills, each a row `fixed:LABEL`: a list of folders, or each one by its label."""
+    control: str | None = None
+    """The row that gains are over. Default: `fixed` where the curator starts from a library, else `none`."""
+    fail_on_loss: bool = False
+    """End with exit status 3 if a row is significantly worse than the control."""
     test: bool = True
     """False only builds the libraries of `skillx`, `assay` and `wikiskill`. The run can be tested later."""
     token_budget: PositiveInt | None = None
     """Tokens of all roles, over every resume, after which `skillos eval` starts no further episode."""
 
-    @field_validator("envs", "executors", "curators", mode="before")
+    @field_validator("envs", "executors", "curators", "libraries", mode="before")
     @classmethod
     def _labelled(cls, value: Any, info: ValidationInfo) -> Any:
         if not isinstance(value, list):
@@ -38,4 +46,6 @@ class Eval(Settings):
             return {name: {} for name in names}
         short = [PurePath(name).name for name in names]
         labels = short if len(set(short)) == len(names) else names
+        if info.field_name == "libraries":
+            return dict(zip(labels, names, strict=True))
         return {label: {"model": name} for label, name in zip(labels, names, strict=True)}

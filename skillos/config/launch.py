@@ -1,15 +1,11 @@
 """Settings of the model servers that `skillos launch` and the Slurm jobs start."""
 
-from typing import Literal
-
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from skillos.config.base import Settings
 
-ServedRole = Literal["executor", "curator", "judge", "content_judge", "builder"]
 
-
-class Server(Settings):
+class ServerSettings(Settings):
     replicas: NonNegativeInt = 1
     """Servers for this role. At 0 none is started, and the role's own `base_url` is used."""
     gpus: PositiveInt = 1
@@ -21,7 +17,7 @@ class Server(Settings):
 
 
 class Launch(Settings):
-    servers: dict[ServedRole, Server] = Field(default_factory=dict)
+    servers: dict[str, ServerSettings] = Field(default_factory=dict)
     """By role: `replicas`, `gpus`, `shared` and `args`."""
     vllm: str = "vllm"
     """The vLLM program, which may be in an environment of its own."""

@@ -84,6 +84,12 @@ class ExecutorRole(Role):
     """False plays no game: the curator reads each task's solution, and the results are replay alone."""
     history: NonNegativeInt = 3
     """Earlier turns shown in each prompt."""
+    max_turns: PositiveInt | None = None
+    """Fewer turns than the environment allows, for a quick trial."""
+    verbatim: bool = False
+    """Send a reply that holds no action to the environment as it is, so that any model exercises `step`."""
+    keep_thinking: bool = False
+    """Save each turn's thinking in `episodes.jsonl`. It can be most of a run's size."""
     prompt: str | None = None
     """A template file in place of the environment's own, or `alfworld/compact` for a small model."""
     agent: dict[str, Any] | None = None

@@ -1,11 +1,11 @@
-"""Settings of training and its rewards. The defaults are the paper's."""
+"""Settings of training and its rewards. The defaults are the paper's, but for `compression_over`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from skillos.config.base import Settings
+from skillos.config.base import Pluggable, Settings
 
 
 class CustomTerm(Settings):
@@ -31,7 +31,9 @@ class Rewards(Settings):
     content: float = 0.1
     """Weight of the content judge's verdicts."""
     compression: float = 0.05
-    """Weight of one minus the repository's tokens over the curator's input tokens."""
+    """Weight of one minus the repository's tokens over `compression_over`."""
+    compression_over: Literal["budget", "prompt"] = "budget"
+    """`budget` is `curator.max_prompt_tokens`. `prompt`, the paper's, is the prompt's real length."""
     silence: Annotated[float, Field(ge=0, le=1)] = 0.0
     """The `function_call` score of a reply with no call. At 0, declining to edit is penalised."""
     custom: dict[str, CustomTerm] = Field(default_factory=dict)
@@ -47,7 +49,7 @@ class Lora(Settings):
 
 class WarmStart(Settings):
     steps: NonNegativeInt = 0
-    """Supervised steps before GRPO."""
+    """Steps of supervised fine-tuning (SFT) before GRPO."""
     batch: PositiveInt = 8
     """Demonstrations per step."""
     learning_rate: PositiveFloat = 1e-5
@@ -56,7 +58,21 @@ class WarmStart(Settings):
     """JSON Lines of `messages` that end with the curator's reply. Default: the environment's examples."""
 
 
+class Advantage(Pluggable):
+    target: str | None = Field(default=None, alias="_target_")
+    """Your own function from a group's returns to its advantages. Further keys are its keywords."""
+    normalize: bool = False
+    """Divide by the group's standard deviation, as the first GRPO did. It blows up tiny differences."""
+
+
+class Loss(Pluggable):
+    target: str | None = Field(default=None, alias="_target_")
+    """Your own loss per token, in place of the clipped one. Further keys are its keywords."""
+
+
 class Train(Settings):
+    init: str | None = None
+    """A trained curator to go on from: a run, a checkpoint, an export or a hub id."""
     steps: NonNegativeInt = 60
     """GRPO steps."""
     groups: PositiveInt = 32
@@ -68,19 +84,29 @@ class Train(Settings):
     probes: PositiveInt = 3
     """With `estimator=branch`, the related tasks on which each curation is scored."""
     learning_rate: PositiveFloat = 1e-6
-    """Constant, for AdamW without weight decay."""
+    """Its peak, for AdamW without weight decay."""
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    """After the warm-up, `linear` and `cosine` fall towards zero at `train.steps`."""
+    warmup_steps: NonNegativeInt = 0
+    """Steps over which the learning rate rises to its peak."""
     epochs: PositiveInt = 1
     """Updates on each step's rollouts. The ratio is 1 in the first, so `clip` acts from the second on."""
     clip: PositiveFloat = 0.2
     """How far the probability ratio may move from 1 and still earn a gradient."""
+    clip_high: PositiveFloat | None = None
+    """The same for a ratio above 1, as in DAPO. Default: `clip`."""
     kl: NonNegativeFloat = 0.001
-    """Weight of the KL divergence from the policy at step 0, in the loss."""
+    """Weight of the KL divergence from the reference model, which is the policy at step 0."""
     max_grad_norm: PositiveFloat = 1.0
     """A longer gradient is scaled down to this."""
     credit: Literal["rollout", "step"] = "rollout"
     """`rollout` gives every curation its rollout's advantage; `step` only what came after it."""
     discount: Annotated[float, Field(gt=0, le=1)] = 1.0
     """With `credit=step`, the factor per task of distance. Below 1 it trades bias for variance."""
+    advantage: Advantage = Advantage()
+    loss: Loss = Loss()
+    redraws: NonNegativeInt = 0
+    """How often a group whose rewards all tie is replaced by another, as in DAPO's dynamic sampling."""
     common_seeds: bool = False
     """One executor seed per task position across a group, so that rewards differ through the skills."""
     share_episodes: bool = False
@@ -99,8 +125,10 @@ class Train(Settings):
     validation_streams: PositiveInt = 1
     """Streams of validation tasks each time."""
     validation_tasks: PositiveInt | None = None
-    """Tasks per validation stream, which wait for each other. Default: as in a test stream."""
+    """Tasks per validation stream. They are played one after another. Default: as in a test stream."""
     save_every: PositiveInt = 1
     """Steps between checkpoints."""
     keep: Literal["best", "validated"] = "best"
-    """Checkpoints kept beside the first and the last: the best one, or each validated one."""
+    """Checkpoints kept beside the first and the last two: the best one, or each validated one."""
+    token_budget: PositiveInt | None = None
+    """Tokens of all roles, over every resume, after which no further step or test episode starts."""

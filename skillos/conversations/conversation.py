@@ -23,7 +23,7 @@ Text = Annotated[str, BeforeValidator(lambda value: as_text(value) if isinstance
 
 
 @dataclass(frozen=True)
-class Step:
+class LoggedStep:
     """One action, and what the agent saw next."""
 
     action: str | None
@@ -66,7 +66,7 @@ class Conversation(BaseModel):
         ]
         return sum(map(len, texts))
 
-    def steps(self) -> tuple[str, list[Step]]:
+    def steps(self) -> tuple[str, list[LoggedStep]]:
         """The first observation; then each assistant message as an action, with what follows it."""
         acts: list[ChatMessage] = []
         seen: list[list[str]] = [[]]
@@ -87,13 +87,13 @@ def first_mistake(errors: Any) -> str:
     return as_text(f"{place}: {re.sub('^Value error, ', '', error['msg'])}".removeprefix(": "))
 
 
-def _step(message: ChatMessage, observation: str) -> Step:
+def _step(message: ChatMessage, observation: str) -> LoggedStep:
     """As in training, the curator sees neither thinking nor the reasoning around a tagged action."""
     words = without_thinking(message.content)
     if not message.tool_calls:
-        return Step(tagged_action(words) or words or None, observation)
+        return LoggedStep(tagged_action(words) or words or None, observation)
     (call,) = message.tool_calls
-    return Step(f"{call.function.name}({call.function.arguments})", observation, words)
+    return LoggedStep(f"{call.function.name}({call.function.arguments})", observation, words)
 
 
 def _is_greeting(text: str) -> bool:

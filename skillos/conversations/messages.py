@@ -10,20 +10,20 @@ from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from skillos.conversations import claude_code
 from skillos.conversations.forms import UnknownRole, read_message
-from skillos.conversations.parts import Call, Part, Result, Words
+from skillos.conversations.parts import LoggedCall, Part, Result, Words
 
 
-class Function(BaseModel):
+class LoggedFunction(BaseModel):
     """A tool's name, and what it was given."""
 
     name: str
     arguments: str = ""
 
 
-class ToolCall(BaseModel):
+class LoggedToolCall(BaseModel):
     """As OpenAI nests it."""
 
-    function: Function
+    function: LoggedFunction
 
 
 class ChatMessage(BaseModel):
@@ -31,7 +31,7 @@ class ChatMessage(BaseModel):
 
     role: Literal["user", "assistant", "tool"]
     content: str = ""
-    tool_calls: list[ToolCall] | None = None
+    tool_calls: list[LoggedToolCall] | None = None
 
 
 class _Chat:
@@ -50,13 +50,15 @@ class _Chat:
         self._calling = self._calling and not words.text
         self.messages.append(ChatMessage.model_validate({"role": words.role, "content": words.text}))
 
-    def call(self, call: Call) -> None:
+    def call(self, call: LoggedCall) -> None:
         if not self._calling:
             self._batch.clear()
         self._calling = True
         if not self.messages or self.messages[-1].role != "assistant":
             self.messages.append(ChatMessage(role="assistant"))
-        self.messages[-1].tool_calls = [ToolCall(function=Function(name=call.name, arguments=call.arguments))]
+        self.messages[-1].tool_calls = [
+            LoggedToolCall(function=LoggedFunction(name=call.name, arguments=call.arguments))
+        ]
         place = len(self.messages)
         self._open[place] = ChatMessage(role="tool")
         self.messages.append(self._open[place])
@@ -104,7 +106,7 @@ def read_messages(logged: Any) -> list[ChatMessage]:
         for part in _joined(parts):
             if isinstance(part, Words):
                 chat.words(part)
-            elif isinstance(part, Call):
+            elif isinstance(part, LoggedCall):
                 chat.call(part)
             else:
                 chat.result(part)

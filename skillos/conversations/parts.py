@@ -14,7 +14,7 @@ class Words:
 
 
 @dataclass(frozen=True)
-class Call:
+class LoggedCall:
     id: str | None
     name: str
     arguments: str
@@ -27,7 +27,7 @@ class Result:
     text: str
 
 
-Part = Words | Call | Result
+Part = Words | LoggedCall | Result
 
 # Kinds are compared as `kind_of` gives them: in lower case, without separators.
 TEXT = {"text", "inputtext", "outputtext", "refusal", "userprompt", "textcontent"}
@@ -62,12 +62,12 @@ def read_content(role: str, content: Any) -> Iterator[Part]:
             yield Words(role, as_text(part))
 
 
-def read_call(call: dict[str, Any], name: str | None = None) -> Call:
+def read_call(call: dict[str, Any], name: str | None = None) -> LoggedCall:
     """`name` stands in for that of a provider's own tool, which has none."""
     inner = first(call, "function", "custom") or call
     if not isinstance(inner, dict) or (name is None and first(inner, *_NAMES) is None):
         raise ValueError("a tool call has no name")
-    return Call(_id(call), as_text(first(inner, *_NAMES) or name), as_text(first(inner, *_ARGUMENTS)))
+    return LoggedCall(_id(call), as_text(first(inner, *_NAMES) or name), as_text(first(inner, *_ARGUMENTS)))
 
 
 def read_result(result: dict[str, Any]) -> Result:

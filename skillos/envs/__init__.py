@@ -3,7 +3,8 @@
 from typing import Any
 
 from skillos import plugins
-from skillos.envs.base import Env, Game, Observation, Step, Task, Transcript
+from skillos.envs.base import Env
+from skillos.envs.game import Game, Observation, Step, Task, Transcript
 
 __all__ = ["Env", "Game", "Observation", "Step", "Task", "Transcript", "make"]
 

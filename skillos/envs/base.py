@@ -1,66 +1,22 @@
 """What an environment offers: tasks in splits, and a game for each."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, Self
 
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from skillos import seeds
 from skillos.envs import identity
+from skillos.envs.game import Game, Step, Task, Transcript, WatchedGame, watched
+from skillos.llm import Model
+from skillos.llm.roles import Models
 from skillos.progress import console
 from skillos.skills import Skill
 from skillos.skills.calls import tagged_action
-
-
-@dataclass(frozen=True)
-class Task:
-    """All that a method may know of a task. Its answer stays in the environment."""
-
-    id: str
-    text: str
-    family: str = ""
-    difficulty: float | None = None
-
-
-@dataclass(frozen=True)
-class Observation:
-    text: str
-    actions: tuple[str, ...] = ()
-    done: bool = False
-    score: float = 0.0
-    success: bool = False
-    free_text: bool = False
-    """Whether actions beyond those listed are allowed too, as a search is."""
-
-
-@dataclass(frozen=True)
-class Step:
-    action: str | None
-    """None where a logged reply held no action."""
-    after: Observation
-    said: str = ""
-    """What a logged agent said beside its action."""
-
-
-@dataclass(frozen=True)
-class Transcript:
-    """An attempt at a task that is on record: a solution, or an episode from an agent's logs."""
-
-    start: Observation
-    steps: tuple[Step, ...]
-
-    @property
-    def success(self) -> bool:
-        return bool(self.steps) and self.steps[-1].after.success
-
-
-class Game(Protocol):
-    async def reset(self) -> Observation: ...
-
-    async def step(self, action: str) -> Observation: ...
 
 
 @dataclass(kw_only=True)
@@ -70,7 +26,11 @@ class Env(ABC):
     split: str = "test"
     """The split that is evaluated."""
     max_turns: PositiveInt = 30
+    step_timeout: PositiveFloat = 1800
+    """Seconds that a game may take to start or to answer, after which its episode is missing."""
 
+    roles: ClassVar[Sequence[str]] = ()
+    """The roles of the models that it needs, such as a simulated user. It finds them in `self.models`."""
     prompts: ClassVar[str] = "generic"
     """The folder of `executor.jinja` and `judge.jinja`: a shipped one's name, or a path."""
     about: ClassVar[str] = "An agent solves tasks by acting in a text environment."
@@ -89,7 +49,24 @@ class Env(ABC):
         """`train`, `val` and `test` never overlap; `all` is every task in file order."""
 
     @abstractmethod
-    def open(self, task: Task) -> AbstractAsyncContextManager[Game]: ...
+    def open(self, task: Task) -> AbstractAsyncContextManager[Game]:
+        """A game of `task`. One that has chance in it takes a second parameter, `seed`."""
+
+    def needs(self) -> Sequence[str]:
+        """`roles`. Override this where they depend on the settings."""
+        return self.roles
+
+    def connect(self, models: Models) -> None:
+        self.models: Mapping[str, Model] = models.of(self.needs())
+
+    @asynccontextmanager
+    async def play(self, task: Task, seed: int) -> AsyncIterator[Game]:
+        """`open`, with a time limit on each call and a `Fault` for each failure of the machinery."""
+        seeded = {"seed": seed} if "seed" in inspect.signature(self.open).parameters else {}
+        async with AsyncExitStack() as stack:
+            async with watched(self.step_timeout):
+                game = await stack.enter_async_context(self.open(task, **seeded))
+            yield WatchedGame(game, self.step_timeout)
 
     def digest(self, task: Task) -> str:
         """What the task is, wherever it stands in the data. Tasks with one digest never stand in two splits.
@@ -97,6 +74,10 @@ class Env(ABC):
         By default that is its text. Override this where one text stands for several tasks.
         """
         return identity.digest(task.text)
+
+    def background(self, task: Task) -> str:
+        """Text that the executor sees at every turn, such as a schema. Retrieval never searches by it."""
+        return ""
 
     def goal(self, task: Task) -> str:
         """Tasks with one goal never probe each other, since copying a solution would pay."""
@@ -111,8 +92,8 @@ class Env(ABC):
         actions = self.solution(task)
         return await self.follow(task, actions) if actions else None
 
-    async def follow(self, task: Task, actions: Sequence[str]) -> Transcript:
-        async with self.open(task) as game:
+    async def follow(self, task: Task, actions: Sequence[str], seed: int = 0) -> Transcript:
+        async with self.play(task, seed) as game:
             start = await game.reset()
             return Transcript(start, tuple([Step(action, await game.step(action)) for action in actions]))
 

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from skillos.evaluate import stats
-from skillos.evaluate.figures import Arm, Streams, grouped, measured
+from skillos.evaluate.metrics import Streams, grouped, over_streams, over_tasks, values_of
+from skillos.evaluate.results import MACRO, NO_MEMORY, Comparison
+from skillos.stream.records import Arm
 
-CONTROL = "none"
-MACRO = "macro average"
+Rows = Mapping[Arm, Sequence[Streams]]
+"""The streams of each row. One that pools curators has each one's."""
+
 MOST_NATS = 1000.0
 """Bounds an interval that one task leaves open, since JSON has no infinity."""
-RIVALS = {"trained": ("untrained", "shuffled", "copied"), "skillos": ("shuffled", "copied")}
+Rivals = Mapping[str, Sequence[str]]
+RIVALS: Rivals = {"trained": ("untrained", "shuffled", "copied"), "skillos": ("shuffled", "copied")}
 """A method's further controls, where a run has them."""
 
 
@@ -22,38 +25,40 @@ class Difference:
     estimate: stats.Estimate
     pairs: int
     conditional: bool
-    """Whether it rests on tasks and not on streams, and so holds only for the libraries of this run."""
 
 
-def comparisons(arms: Mapping[Arm, Streams], measure: str = "success") -> list[dict[str, Any]]:
+def comparisons(
+    rows: Rows, measure: str = "success", control: str = NO_MEMORY, rivals: Rivals = RIVALS
+) -> list[Comparison]:
     """Each method against its controls. The tests of one benchmark and executor are corrected together."""
     found = [
         difference
-        for arm in arms
-        for control in (CONTROL, *RIVALS.get(arm.method, ()))
-        if control != arm.method and (difference := _paired(arms, arm, control, measure))
+        for arm in rows
+        for rival in dict.fromkeys([control, *rivals.get(arm.method, ())])
+        if rival != arm.method and (difference := _paired(rows, arm, rival, measure))
     ]
-    found += _macro(found, len({arm.env for arm in arms}))
+    found += _macro(found, len({arm.env for arm in rows}))
     tables = grouped(found, lambda difference: (difference.arm.env, difference.arm.executor))
     return [row for table in tables.values() for row in _corrected(table, measure)]
 
 
-def _paired(arms: Mapping[Arm, Streams], arm: Arm, control: str, measure: str) -> Difference | None:
-    theirs = {(n, r.position): v for n, r, v in measured(arms.get(arm._replace(method=control), {}), measure)}
+def _paired(rows: Rows, arm: Arm, control: str, measure: str) -> Difference | None:
+    baseline = values_of(rows.get(arm._replace(method=control), ()), measure)
+    theirs = {(each.stream, each.record.position): each for each in baseline}
     pairs = [
-        (n, r, v - theirs[n, r.position])
-        for n, r, v in measured(arms[arm], measure)
-        if (n, r.position) in theirs
+        (ours, other)
+        for ours in values_of(rows[arm], measure)
+        if (other := theirs.get((ours.stream, ours.record.position)))
     ]
     if not pairs:
         return None
-    values = [difference for _, _, difference in pairs]
-    streams = [number for number, _, _ in pairs]
+    found = [ours._replace(value=ours.value - other.value) for ours, other in pairs]
     # Only a method that learns along the stream has its episodes judged.
-    conditional = len(set(streams)) == 1 or not any(ours.verdict for _, ours, _ in pairs)
-    tasks = [ours.task.id for _, ours, _ in pairs]
-    estimate = stats.over_tasks(values, tasks) if conditional else stats.over_streams(values, streams)
-    return Difference(arm, control, estimate, len(pairs), conditional)
+    learns = any(each.record.verdict for pair in pairs for each in pair)
+    conditional = len({(each.member, each.stream) for each in found}) == 1 or not learns
+    return Difference(
+        arm, control, (over_tasks if conditional else over_streams)(found), len(found), conditional
+    )
 
 
 def _macro(found: Sequence[Difference], benchmarks: int) -> list[Difference]:
@@ -71,23 +76,23 @@ def _macro(found: Sequence[Difference], benchmarks: int) -> list[Difference]:
     ]
 
 
-def _corrected(table: Sequence[Difference], measure: str) -> list[dict[str, Any]]:
+def _corrected(table: Sequence[Difference], measure: str) -> list[Comparison]:
     rows, most = [], MOST_NATS if measure == "replay" else 1.0
     for difference, (p, level) in zip(table, stats.holm([d.estimate.p for d in table]), strict=True):
         estimate = difference.estimate
         detectable = estimate.detectable(stats.ALPHA / len(table))
         rows.append(
-            {
+            Comparison(
                 **difference.arm._asdict(),
-                "control": difference.control,
-                "difference": estimate.mean,
-                "ci_low": max(-most, estimate.mean - estimate.margin(level)),
-                "ci_high": min(most, estimate.mean + estimate.margin(level)),
-                "p": p,
-                "significant": p < stats.ALPHA,
-                "detectable": detectable if detectable <= most else None,
-                "pairs": difference.pairs,
-                "conditional": difference.conditional,
-            }
+                control=difference.control,
+                difference=estimate.mean,
+                ci_low=max(-most, estimate.mean - estimate.margin(level)),
+                ci_high=min(most, estimate.mean + estimate.margin(level)),
+                p=p,
+                significant=p < stats.ALPHA,
+                detectable=detectable if detectable <= most else None,
+                pairs=difference.pairs,
+                conditional=difference.conditional,
+            )
         )
     return rows

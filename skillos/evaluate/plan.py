@@ -1,69 +1,24 @@
 """Spread a config out into what an evaluation runs: methods, by benchmarks, by executors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from skillos import envs, methods, plugins, secrets
-from skillos.agents import Executor
 from skillos.agents.executor import make_executor
+from skillos.agents.replay import make_replayer
 from skillos.config import Config
-from skillos.config.roles import Role
-from skillos.envs import Env, Task
+from skillos.curators import curator_settings
 from skillos.errors import InputError
-from skillos.evaluate.compare import CONTROL
-from skillos.evaluate.figures import Arm, grouped
-from skillos.evaluate.guards import Probed
-from skillos.evaluate.streams import stream_of
-from skillos.llm import Model
-from skillos.llm.roles import Models
-from skillos.methods import Kit, Method
+from skillos.evaluate import rows
+from skillos.evaluate.metrics import grouped
+from skillos.evaluate.results import NO_MEMORY
+from skillos.llm.roles import ModelPool
+from skillos.methods import Kit
 from skillos.skills.skill import slug
-
-
-class Pool(Models):
-    """Connects to each model once, however many benchmarks and methods use it."""
-
-    def connect(self, settings: Role) -> Model:
-        key = settings.model_dump_json()
-        if key not in self._open:
-            self._open[key] = Probed(super().connect(settings))
-        return self._open[key]
-
-
-class Cast(Models):
-    """The roles of one variant of the config, played by the pool's models."""
-
-    def __init__(self, config: Config, pool: Pool) -> None:
-        super().__init__(config)
-        self.connect, self.embedder = pool.connect, pool.embedder  # type: ignore[method-assign]
-
-
-@dataclass(frozen=True)
-class Job:
-    arm: Arm
-    name: str
-    """The method's name in the config. The arm's also tells curators apart."""
-    env: Env
-    models: Models
-    executor: Executor
-    streams: Sequence[tuple[list[Task], int]]
-
-    @property
-    def tasks(self) -> int:
-        return sum(len(tasks) for tasks, _ in self.streams)
-
-    def method(self, models: Models | None = None) -> Method:
-        return methods.make(self.name, Kit.of(self.env, models or self.models))
-
-
-def labels(config: Config) -> list[str]:
-    """The methods of a run, in the order of its tables. The control is never left out."""
-    return list(dict.fromkeys([CONTROL, *config.methods, *map(curator_label, config.eval.curators)]))
-
-
-def curator_label(label: str) -> str:
-    return f"skillos:{label}"
+from skillos.stream.records import Arm
+from skillos.stream.runner import Job
+from skillos.stream.tasks import stream_of
 
 
 def varied(config: Config, role: str, label: str) -> Config:
@@ -75,25 +30,48 @@ def varied(config: Config, role: str, label: str) -> Config:
         raise InputError(f"eval.{role}s.{label}: {error}") from None
 
 
-def plan(config: Config, pool: Pool) -> Iterator[Job]:
+def curators_of(config: Config) -> dict[str, Config]:
+    """The config of each curator's row, by its label."""
+    further = {rows.curator_label(label): varied(config, "curator", label) for label in config.eval.curators}
+    return {"skillos": config, **further}
+
+
+def with_curators(config: Config, named: Mapping[str, Config]) -> Config:
+    """`config` with the weights and the prompt of each trained curator put in."""
+    data = config.plain() | {"curator": curator_settings(config).plain()}
+    for label in config.eval.curators:
+        data["eval"]["curators"][label] = curator_settings(named[rows.curator_label(label)]).plain()
+    return Config.parse(data)
+
+
+def plan(config: Config, pool: ModelPool, steps: Mapping[str, int | None]) -> Iterator[Job]:
     for name in (*config.methods, *config.method):  # a mistyped name shows before any model is imported
         plugins.entry("method", name, config.method.get(name, {}))
-    if config.eval.curators:
-        _check_labels("curators", labels(config))
+    if config.eval.curators or config.eval.libraries:
+        _check_labels("curators" if config.eval.curators else "libraries", rows.labels(config))
+    rows.check_rows(config, rows.labels(config))
     executors = _executors(config)
     benchmarks = {label: {"name": label, **keys} for label, keys in config.eval.envs.items()}
     for name, keys in _with_own("envs", config.env.get("name", "custom"), config.env, benchmarks).items():
         env = envs.make(**keys)
-        streams = [stream_of(env, config, env.split, number) for number in range(config.eval.seeds)]
+        streams = {number: stream_of(env, config, env.split, number) for number in range(config.eval.seeds)}
         # The config's own comes last, so that where a model marks the answers, its judge marks them all.
         for executor_label, variant in reversed(executors.items()):
-            models = Cast(variant, pool)
-            executor = make_executor(env, models)
-            casts = {method: (method, models) for method in (CONTROL, *config.methods)}
-            for label in config.eval.curators:
-                casts[curator_label(label)] = "skillos", Cast(varied(variant, "curator", label), pool)
-            for label, (method, cast) in casts.items():
-                yield Job(Arm(name, executor_label, label), method, env, cast, executor, streams)
+            models = pool.for_config(variant)
+            executor, replayer = make_executor(env, models), make_replayer(env, models)
+            for label, (make, settings) in _methods(variant).items():
+                arm, kit = Arm(name, executor_label, label), Kit.of(env, pool.for_config(settings))
+                yield Job(arm, make, kit, env, executor, streams, replayer, steps.get(label))
+
+
+def _methods(config: Config) -> dict[str, tuple[partial[methods.Method], Config]]:
+    """By the label of each row: what builds its method, and with which settings."""
+    found = {name: (partial(methods.make, name), config) for name in (NO_MEMORY, *config.methods)}
+    for label, folder in rows.libraries(config).items():
+        found[label] = partial(methods.make, "fixed", library=folder), config
+    for label in config.eval.curators:
+        found[rows.curator_label(label)] = partial(methods.make, "skillos"), varied(config, "curator", label)
+    return found
 
 
 def _executors(config: Config) -> dict[str, Config]:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from skillos.agents.prompt import SHIPPED, Prompt, for_env
 from skillos.config import Config
 from skillos.envs import Env, Task
-from skillos.evaluate.plan import Job
+from skillos.llm.prompt import SHIPPED, Prompt, for_env
 from skillos.runs import RunFolder
 from skillos.runs.inputs import Input, contents, of_text
+from skillos.stream.runner import Job
 
 
 def of_evaluation(run: RunFolder, config: Config, jobs: Sequence[Job]) -> dict[str, Input]:
@@ -20,7 +20,7 @@ def of_evaluation(run: RunFolder, config: Config, jobs: Sequence[Job]) -> dict[s
         position = row["record"]["position"]
         _check(run, config, row, tasks[position] if position < len(tasks) else None)
     shipped = [file for method in config.methods for file in SHIPPED.glob(f"{method}/*.jinja")]
-    if "skillos" in config.methods or "shuffled" in config.methods:
+    if {"skillos", "shuffled"} & set(config.methods) or config.eval.curators:
         shipped.append(Prompt(config.curator.prompt).path)
     found = _prompts(envs.values(), shipped)
     return found | {f"{name}_tasks": _tasks(name, env, [env.split]) for name, env in envs.items()}

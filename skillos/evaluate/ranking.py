@@ -10,9 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from skillos.errors import InputError
 from skillos.evaluate import stats
-from skillos.evaluate.figures import grouped
+from skillos.evaluate.metrics import grouped
 from skillos.files import read_text
-from skillos.runs import check_format
+from skillos.formats import check_format
 
 FILE = "sweep.json"
 FORMAT = 1
@@ -99,7 +99,7 @@ def _summed_up(overrides: dict[str, Any], scores: Mapping[Any, float]) -> Settin
     if scores:
         estimate = stats.over_streams(list(scores.values()), list(scores))
         setting.val_success = estimate.mean
-        if estimate.freedom:
+        if estimate.dof:
             setting.ci_low = estimate.mean - estimate.margin()
             setting.ci_high = estimate.mean + estimate.margin()
     return setting

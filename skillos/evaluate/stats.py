@@ -20,23 +20,23 @@ class Estimate:
     mean: float
     error: float
     """The standard error."""
-    freedom: float
+    dof: float
     """Its degrees of freedom. With none, nothing can be concluded."""
 
     @property
     def p(self) -> float:
-        return float(2 * special.stdtr(self.freedom, -abs(self.mean) / self.error)) if self.freedom else 1.0
+        return float(2 * special.stdtr(self.dof, -abs(self.mean) / self.error)) if self.dof else 1.0
 
     def margin(self, alpha: float = ALPHA) -> float:
-        return float(special.stdtrit(self.freedom, 1 - alpha / 2)) * self.error if self.freedom else math.inf
+        return float(special.stdtrit(self.dof, 1 - alpha / 2)) * self.error if self.dof else math.inf
 
     def detectable(self, alpha: float = ALPHA) -> float:
         """The true difference that a test at `alpha` finds four times in five, at this level of noise."""
-        if not self.freedom:
+        if not self.dof:
             return math.inf
         critical = self.margin(alpha) / self.error
         # The test divides by an estimate of the error, so average its power over that estimate's quantiles.
-        ratios = np.sqrt(special.chdtri(self.freedom, (np.arange(400) + 0.5) / 400) / self.freedom)
+        ratios = np.sqrt(special.chdtri(self.dof, (np.arange(400) + 0.5) / 400) / self.dof)
         shift = optimize.brentq(
             lambda shift: special.ndtr(shift - critical * ratios).mean() - POWER, 0, 4 * critical + 4
         )
@@ -59,12 +59,22 @@ def over_tasks(values: Sequence[float], tasks: Sequence[Hashable]) -> Estimate:
     return Estimate(float(np.mean(values)), _never_zero(error, values), len(sums) - 1)
 
 
+def over_curators(
+    values: Sequence[float], curators: Sequence[Hashable], streams: Sequence[Hashable]
+) -> Estimate:
+    """Curators of several training seeds, each on the same streams. Both are drawn, so both add noise."""
+    parts = [part for groups in (curators, streams) if (part := over_streams(values, groups)).dof]
+    variance = sum(part.error**2 for part in parts)
+    dof = variance**2 / sum(part.error**4 / part.dof for part in parts)
+    return Estimate(parts[0].mean, math.sqrt(variance), dof)
+
+
 def macro(parts: Sequence[Estimate]) -> Estimate:
     """The plain mean over benchmarks, each a stratum with its own noise (Welch and Satterthwaite)."""
     variance = sum(part.error**2 for part in parts)
-    known = all(part.freedom for part in parts)
-    freedom = variance**2 / sum(part.error**4 / part.freedom for part in parts) if known else 0
-    return Estimate(sum(part.mean for part in parts) / len(parts), math.sqrt(variance) / len(parts), freedom)
+    known = all(part.dof for part in parts)
+    dof = variance**2 / sum(part.error**4 / part.dof for part in parts) if known else 0
+    return Estimate(sum(part.mean for part in parts) / len(parts), math.sqrt(variance) / len(parts), dof)
 
 
 def holm(ps: Sequence[float]) -> list[tuple[float, float]]:

@@ -3,24 +3,21 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from skillos.evaluate.compare import CONTROL
-from skillos.evaluate.figures import grouped
+from skillos.evaluate.metrics import grouped
+from skillos.evaluate.results import NO_MEMORY, Comparison, Result, Summary
 from skillos.progress import console
-
-Row = Mapping[str, Any]
 
 HEADER = (
     *("Method", "Success %", "95% interval", "Gain", "Interval", "p", "Detectable"),
-    *("Tasks", "Missing", "Malformed %"),
+    *("Tasks", "Missing", "Unread %", "Cut %", "Malformed %"),
 )
-NOTES = [
-    "Gain is in points over none on the same tasks. * marks p < 0.05. Its interval and p are Holm-corrected.",
-    "Detectable is the smallest true gain that a run like this would find four times in five.",
-]
+GAIN = "Gain is in points over {} on the same tasks. * marks p < 0.05. Its interval and p are Holm-corrected."
+DETECTABLE = "Detectable is the smallest true gain that a run like this would find four times in five."
+UNREAD = "Unread is the share of the executor's replies with no readable action. Cut ones reached max_tokens."
 MALFORMED = "Malformed is the share of the curator's or builder's replies that could not be used as written."
 CONDITIONAL = "† From a bootstrap over tasks, so conditional on the one library that this run used."
 REPLAY_HEADER = (
@@ -29,7 +26,7 @@ REPLAY_HEADER = (
 )
 REPLAY = (
     "Replay is the executor's log-probability of a known solution in nats per action, and agreement the share"
-    " of its steps that the executor would choose. Both are proxies, not success. Gains are over none, and *"
+    " of its steps that the executor would choose. Both are proxies, not success. Gains are over {}, and *"
     " marks a Holm-corrected p < 0.05. Words is the length of a recalled skill's body."
 )
 UNPLAYED = (
@@ -37,7 +34,7 @@ UNPLAYED = (
 )
 COLUMNS = (
     *("env", "executor", "method", "step", "success", "ci_low", "ci_high", "episodes", "missing"),
-    *("family_success", "score", "steps", "k", "avg_at_k", "pass_at_k", "unparsable", "malformed"),
+    *("family_success", "score", "steps", "k", "avg_at_k", "pass_at_k", "unparsable", "cut", "malformed"),
     *(
         "tokens_per_task",
         "repo_size",
@@ -50,7 +47,7 @@ COLUMNS = (
 PROXY_COLUMNS = tuple(
     f"{name}{end}" for name in ("replay", "agreement") for end in ("", "_ci_low", "_ci_high")
 )
-GAIN_COLUMNS = ("difference", "ci_low", "ci_high", "p", "detectable", "pairs", "conditional")
+GAIN_COLUMNS = ("control", "difference", "ci_low", "ci_high", "p", "detectable", "pairs", "conditional")
 LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -62,6 +59,7 @@ LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "]": "{]}",
     "*": "{*}",
     "†": r"\dag{}",
+    "±": r"$\pm$",
 }
 
 
@@ -73,21 +71,30 @@ class Grid(NamedTuple):
     cells: list[list[str]]
 
 
+class Line(NamedTuple):
+    """One against a further control has no result, and the control's own has no gain."""
+
+    label: str
+    result: Result | None
+    gain: Comparison | None
+
+
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     """The results of one benchmark and executor."""
 
     run: str
     env: str
     executor: str
-    results: Sequence[Row]
-    comparisons: Sequence[Row]
-    replay_comparisons: Sequence[Row] = ()
-    agreement_comparisons: Sequence[Row] = ()
+    results: Sequence[Result]
+    comparisons: Sequence[Comparison]
+    replay_comparisons: Sequence[Comparison] = ()
+    agreement_comparisons: Sequence[Comparison] = ()
+    control: str = NO_MEMORY
 
     @property
     def unplayed(self) -> bool:
-        return any(row["episodes"] and row["success"] is None for row in self.results)
+        return any(row.episodes and row.success is None for row in self.results)
 
     @property
     def grids(self) -> list[Grid]:
@@ -96,15 +103,14 @@ class Table:
 
     @property
     def replay(self) -> Grid | None:
-        if all(row.get("replay") is None for row in self.results):
+        if all(row.replay is None for row in self.results):
             return None
         cells = [
             [
-                _line(label),
+                one_line(label),
                 *_proxy(result, "replay", replay, scale=1, digits=2),
                 *_proxy(result, "agreement", agreement, scale=100, digits=1),
-                _number(result.get("skill_words"), 1, ".1f"),
-                str(result.get("episodes", "")),
+                *([_number(result.skill_words, 1, ".1f"), str(result.episodes)] if result else ["", ""]),
             ]
             for (label, result, replay), (_, _, agreement) in zip(
                 self._lines(self.replay_comparisons), self._lines(self.agreement_comparisons), strict=True
@@ -114,57 +120,61 @@ class Table:
 
     @property
     def title(self) -> str:
-        return _line(f"{self.run}: " * bool(self.run) + f"{self.env}, executor {self.executor}")
+        return one_line(f"{self.run}: " * bool(self.run) + f"{self.env}, executor {self.executor}")
 
     @property
-    def lines(self) -> list[tuple[str, Row, Row]]:
+    def lines(self) -> list[Line]:
         return self._lines(self.comparisons)
 
-    def _lines(self, comparisons: Sequence[Row]) -> list[tuple[str, Row, Row]]:
-        """Each line's label, result and comparison. One against a further control has no result."""
-        gains = {row["method"]: row for row in comparisons if row["control"] == CONTROL}
-        others = [row for row in comparisons if row["control"] != CONTROL]
-        return [(row["method"], row, gains.get(row["method"], {})) for row in self.results] + [
-            (f"{row['method']} over {row['control']}", {}, row) for row in others
+    def _lines(self, comparisons: Sequence[Comparison]) -> list[Line]:
+        gains = {row.method: row for row in comparisons if row.control == self.control}
+        others = [row for row in comparisons if row.control != self.control]
+        return [Line(row.method, row, gains.get(row.method)) for row in self.results] + [
+            Line(f"{row.method} over {row.control}", None, row) for row in others
         ]
 
     @property
     def cells(self) -> list[list[str]]:
         return [
-            [
-                _line(label),
-                percent(result.get("success")),
-                _interval(result, ".1f"),
-                *_gain(gain),
-                *(str(result.get(key, "")) for key in ("episodes", "missing")),
-                percent(result.get("malformed")),
-            ]
+            [one_line(label), *_success(result), *_gain(gain), *_caveats(result)]
             for label, result, gain in self.lines
         ]
 
 
-def tables_of(summary: Row, run: str = "") -> list[Table]:
+def tables_of(summary: Summary, run: str = "") -> list[ResultTable]:
     """`run` names the run, where tables of several stand together."""
-
-    def place(row: Row) -> tuple[str, str]:
-        return row["env"], row["executor"]
-
-    compared = [
-        grouped(summary.get(f"{kind}comparisons", ()), place) for kind in ("", "replay_", "agreement_")
+    success, replay, agreement = (
+        grouped(rows, lambda row: (row.env, row.executor))
+        for rows in (summary.comparisons, summary.replay_comparisons, summary.agreement_comparisons)
+    )
+    found = grouped([*summary.results, *summary.macro], lambda row: (row.env, row.executor))
+    return [
+        ResultTable(
+            run,
+            *key,
+            rows,
+            success.get(key, []),
+            replay.get(key, []),
+            agreement.get(key, []),
+            summary.control,
+        )
+        for key, rows in found.items()
     ]
-    found = grouped([*summary["results"], *summary["macro"]], place)
-    return [Table(run, *key, rows, *(part.get(key, []) for part in compared)) for key, rows in found.items()]
 
 
-def notes(tables: Sequence[Table]) -> list[str]:
+def notes(tables: Sequence[ResultTable]) -> list[str]:
     rows = [row for table in tables for row in table.comparisons]
     proxies = [row for table in tables for row in table.replay_comparisons]
+    results = [row for table in tables if not table.unplayed for row in table.results]
+    control = one_line(" or ".join(dict.fromkeys(table.control for table in tables)))
     applies = {
-        **dict.fromkeys(NOTES, bool(rows)),
-        MALFORMED: any(row.get("replies") for table in tables if not table.unplayed for row in table.results),
-        REPLAY: any(table.replay for table in tables),
+        GAIN.format(control): bool(rows),
+        DETECTABLE: bool(rows),
+        UNREAD: any(row.unparsable or row.cut for row in results),
+        MALFORMED: any(row.replies for row in results),
+        REPLAY.format(control): any(table.replay for table in tables),
         UNPLAYED: any(table.unplayed for table in tables),
-        CONDITIONAL: any(row["conditional"] for row in (*rows, *proxies)),
+        CONDITIONAL: any(row.conditional for row in (*rows, *proxies)),
     }
     return [note for note in applies if applies[note]]
 
@@ -173,11 +183,11 @@ def percent(share: float | None, spec: str = ".1f") -> str:
     return _number(share, 100, spec)
 
 
-def grids(tables: Sequence[Table]) -> list[Grid]:
+def grids(tables: Sequence[ResultTable]) -> list[Grid]:
     return [grid for table in tables for grid in table.grids]
 
 
-def show(tables: Sequence[Table]) -> None:
+def show(tables: Sequence[ResultTable]) -> None:
     """Padded by hand, since a rich table cuts figures short to fit a narrow terminal or a log file."""
     for table in grids(tables):
         rows = [table.header, *table.cells]
@@ -188,19 +198,36 @@ def show(tables: Sequence[Table]) -> None:
     console.print("", *notes(tables), sep="\n")
 
 
-def as_csv(tables: Sequence[Table]) -> str:
-    """One line per method, in full precision, with shares from 0 to 1."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["run", *COLUMNS, *(f"gain_{key}" for key in GAIN_COLUMNS), *PROXY_COLUMNS])
+def as_csv(tables: Sequence[ResultTable]) -> str:
+    """The table's lines, in full precision, with shares from 0 to 1."""
+    rows: list[list[Any]] = [["run", *COLUMNS, *(f"gain_{key}" for key in GAIN_COLUMNS), *PROXY_COLUMNS]]
     for table in tables:
-        for _, result, gain in table.lines[: len(table.results)]:
-            cells = [table.run, *map(result.get, COLUMNS), *map(gain.get, GAIN_COLUMNS)]
-            writer.writerow(map(_inert, [*cells, *map(result.get, PROXY_COLUMNS)]))
+        for label, result, gain in table.lines:
+            ours = (
+                result.model_dump()
+                if result
+                else {"env": table.env, "executor": table.executor, "method": label}
+            )
+            gains = map((gain.model_dump() if gain else {}).get, GAIN_COLUMNS)
+            rows.append([table.run, *map(ours.get, COLUMNS), *gains, *map(ours.get, PROXY_COLUMNS)])
+    return csv_text(rows)
+
+
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
     return text.getvalue()
 
 
-def as_markdown(tables: Sequence[Table]) -> str:
+def as_markdown(tables: Sequence[ResultTable]) -> str:
+    return markdown(grids(tables), notes(tables))
+
+
+def as_latex(tables: Sequence[ResultTable]) -> str:
+    return latex(grids(tables), notes(tables))
+
+
+def markdown(grids: Sequence[Grid], notes: Sequence[str]) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", text)
 
@@ -211,11 +238,10 @@ def as_markdown(tables: Sequence[Table]) -> str:
         rule = "|---|" + "--:|" * (len(grid.header) - 1)
         return "\n".join([f"**{escaped(grid.title)}**\n", row(grid.header), rule, *map(row, grid.cells)])
 
-    blocks = map(block, grids(tables))
-    return "\n\n".join([*blocks, *map(escaped, notes(tables))]) + "\n"
+    return "\n\n".join([*map(block, grids), *map(escaped, notes)]) + "\n"
 
 
-def as_latex(tables: Sequence[Table]) -> str:
+def latex(grids: Sequence[Grid], notes: Sequence[str]) -> str:
     """A `tabular` for the booktabs package."""
 
     def escaped(text: str) -> str:
@@ -225,57 +251,71 @@ def as_latex(tables: Sequence[Table]) -> str:
         return " & ".join(map(escaped, cells)) + r" \\"
 
     lines = []
-    for header, alike in (grouped(grids(tables), lambda grid: grid.header) or {HEADER: []}).items():
+    for header, alike in (grouped(grids, lambda grid: tuple(grid.header)) or {HEADER: []}).items():
         lines += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\toprule", row(header)]
         for grid in alike:
             title = rf"\multicolumn{{{len(header)}}}{{l}}{{\textit{{{escaped(grid.title)}}}}} \\"
             lines += [r"\midrule", title, *map(row, grid.cells)]
         lines += [r"\bottomrule", r"\end{tabular}"]
-    return "\n".join([*lines, *(f"% {note}" for note in notes(tables)), ""])
+    return "\n".join([*lines, *(f"% {note}" for note in notes), ""])
 
 
 FORMATS = {".csv": as_csv, ".md": as_markdown, ".tex": as_latex}
 
 
-def _gain(gain: Row) -> list[str]:
+def marks(gain: Comparison) -> str:
+    return ("*" if gain.significant else "") + ("†" if gain.conditional else "")
+
+
+def _success(result: Result | None) -> list[str]:
+    return [percent(result.success), _interval(result.ci_low, result.ci_high, ".1f")] if result else ["", ""]
+
+
+def _gain(gain: Comparison | None) -> list[str]:
     if not gain:
         return [""] * 4
     return [
-        percent(gain["difference"], "+.1f") + _marks(gain),
-        _interval(gain, "+.1f"),
-        f"{gain['p']:.3f}" if gain["p"] >= 0.001 else "<0.001",
-        percent(gain["detectable"]) or ">100",
+        percent(gain.difference, "+.1f") + marks(gain),
+        _interval(gain.ci_low, gain.ci_high, "+.1f"),
+        f"{gain.p:.3f}" if gain.p >= 0.001 else "<0.001",
+        percent(gain.detectable) or ">100",
     ]
 
 
-def _proxy(result: Row, name: str, gain: Row, scale: float, digits: int) -> list[str]:
-    spec = f".{digits}f"
+def _caveats(result: Result | None) -> list[str]:
+    if not result:
+        return [""] * 5
     return [
-        _number(result.get(name), scale, spec),
-        _interval(result, spec, scale, f"{name}_"),
-        _number(gain["difference"], scale, f"+{spec}") + _marks(gain) if gain else "",
-        _interval(gain, f"+{spec}", scale),
+        str(result.episodes),
+        str(result.missing),
+        *map(percent, (result.unparsable, result.cut, result.malformed)),
     ]
 
 
-def _marks(gain: Row) -> str:
-    return ("*" if gain["significant"] else "") + ("†" if gain["conditional"] else "")
+def _proxy(result: Result | None, name: str, gain: Comparison | None, scale: float, digits: int) -> list[str]:
+    spec = f".{digits}f"
+    middle, low, high = (getattr(result, name + end, None) for end in ("", "_ci_low", "_ci_high"))
+    return [
+        _number(middle, scale, spec),
+        _interval(low, high, spec, scale),
+        _number(gain.difference, scale, f"+{spec}") + marks(gain) if gain else "",
+        _interval(gain.ci_low, gain.ci_high, f"+{spec}", scale) if gain else "",
+    ]
 
 
 def _number(value: float | None, scale: float, spec: str) -> str:
     return "" if value is None else format(scale * value, spec)
 
 
-def _interval(row: Row, spec: str, scale: float = 100, prefix: str = "") -> str:
-    low, high = (_number(row.get(prefix + end), scale, spec) for end in ("ci_low", "ci_high"))
-    return low and f"{low} to {high}"
+def _interval(low: float | None, high: float | None, spec: str, scale: float = 100) -> str:
+    return "" if low is None else f"{_number(low, scale, spec)} to {_number(high, scale, spec)}"
 
 
-def _line(text: str) -> str:
+def one_line(text: str) -> str:
     """One line with no control characters, which a terminal would obey."""
     return "".join(c if c.isprintable() else " " for c in text)
 
 
 def _inert(value: Any) -> Any:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return re.sub(r"^(?=\s*[=+\-@])", "'", _line(value)) if isinstance(value, str) else value
+    return re.sub(r"^(?=\s*[=+\-@])", "'", one_line(value)) if isinstance(value, str) else value

@@ -1,5 +1,6 @@
 """Related training tasks, put into groups."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -56,7 +57,7 @@ class Groups:
         return pools
 
     def _share(self, size: int) -> int:
-        return -(-size // self.families)
+        return math.ceil(size / self.families)
 
 
 def group_size(settings: Grouping, seed: int, number: int) -> int:

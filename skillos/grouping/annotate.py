@@ -10,16 +10,17 @@ from filelock import FileLock, Timeout
 from pydantic import AfterValidator, BaseModel, ValidationError, model_validator
 
 from skillos import seeds
-from skillos.agents.prompt import Prompt
-from skillos.agents.structured import ask
+from skillos.concurrency import together
 from skillos.envs import Task
 from skillos.errors import Fault, InputError
+from skillos.faults import MissingBudget
 from skillos.files import Log
+from skillos.formats import check_format
 from skillos.grouping.file import digest
+from skillos.llm.prompt import Prompt
 from skillos.llm.roles import Models
-from skillos.methods.loop import together
+from skillos.llm.structured import ask
 from skillos.progress import progress
-from skillos.runs import check_format
 
 FORMAT = 1
 MAX_WORDS = 5
@@ -115,11 +116,8 @@ class Annotator:
             self._check()
 
     def _check(self) -> None:
-        if self.counts["missing"] > self.models.config.run.max_missing * self.counts.total():
-            raise Fault(
-                f"the annotator failed on {self.counts['missing']} tasks ({self._problem});"
-                " its answers so far are kept, and the same command resumes"
-            )
+        budget = MissingBudget("annotations", self.counts.total(), self.models.config.run.max_missing)
+        budget.add(self._problem, self.counts["missing"])
         if self.counts["malformed"] and not (self.counts["annotated"] or self.counts["cached"]):
             raise InputError(
                 f"the annotator gave the five lists for none of {self.counts['malformed']} tasks;"

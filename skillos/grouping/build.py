@@ -14,7 +14,7 @@ from skillos.files import write_json
 from skillos.grouping import Groups, group_size
 from skillos.grouping.annotate import Annotator
 from skillos.grouping.chains import Chains
-from skillos.grouping.file import Group, GroupFile, digest
+from skillos.grouping.file import GroupFile, StoredGroup, digest
 from skillos.grouping.gate import AnnotatedTasks
 from skillos.grouping.neighbours import Neighbours
 from skillos.llm.roles import Models
@@ -35,7 +35,7 @@ async def write_groups(tasks: Sequence[Task], settings: Grouping, models: Models
     if settings.by in ("family", "random"):
         series = Groups(tasks, settings.model_copy(update={"path": None}), seed)
         count = min(settings.count, len(tasks))
-        groups = [Group(tasks=[task.id for task in series[number]]) for number in range(count)]
+        groups = [StoredGroup(tasks=[task.id for task in series[number]]) for number in range(count)]
     else:
         grower: Chains | Neighbours
         if settings.by == "attributes":
@@ -67,7 +67,9 @@ async def write_groups(tasks: Sequence[Task], settings: Grouping, models: Models
     return file
 
 
-def _grow(grower: Chains | Neighbours, tasks: Sequence[Task], settings: Grouping, seed: int) -> list[Group]:
+def _grow(
+    grower: Chains | Neighbours, tasks: Sequence[Task], settings: Grouping, seed: int
+) -> list[StoredGroup]:
     firsts = seeds.rng(seed, "firsts").sample(range(len(tasks)), min(settings.count, len(tasks)))
     groups = []
     with progress("grouping", len(firsts)) as advance:
@@ -76,12 +78,14 @@ def _grow(grower: Chains | Neighbours, tasks: Sequence[Task], settings: Grouping
                 first, group_size(settings, seed, number), seeds.derive(seed, "chain", number)
             )
             if len(chain.members) >= (settings.min_size or settings.size):
-                groups.append(Group(tasks=[tasks[i].id for i in chain.members], fallbacks=chain.fallbacks))
+                groups.append(
+                    StoredGroup(tasks=[tasks[i].id for i in chain.members], fallbacks=chain.fallbacks)
+                )
             advance()
     return groups
 
 
-def _links(groups: Sequence[Group], tasks: dict[str, Task]) -> dict[str, Any]:
+def _links(groups: Sequence[StoredGroup], tasks: dict[str, Task]) -> dict[str, Any]:
     links = [(tasks[a], tasks[b]) for group in groups for a, b in pairwise(group.tasks)]
     report: dict[str, Any] = {
         "links": len(links),

@@ -12,12 +12,12 @@ from skillos.config.base import Settings
 from skillos.envs import Task
 from skillos.errors import InputError
 from skillos.files import read_text
-from skillos.runs import check_format
+from skillos.formats import check_format
 
 FORMAT = 1
 
 
-class Group(Settings):
+class StoredGroup(Settings):
     tasks: Annotated[list[str], Field(min_length=2)]
     fallbacks: list[int] = Field(default_factory=list)
     """The positions of the tasks that the inverted index did not find."""
@@ -27,7 +27,7 @@ class GroupFile(Settings):
     format: int = FORMAT
     by: str
     report: dict[str, Any] = Field(default_factory=dict)
-    groups: Annotated[list[Group], Field(min_length=1)]
+    groups: Annotated[list[StoredGroup], Field(min_length=1)]
     digests: dict[str, str]
     """An id is often a row number, which names another task once the table is edited."""
 

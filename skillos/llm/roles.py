@@ -1,6 +1,6 @@
 """The models of a run, by role. A role that is never asked for is never loaded."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -9,6 +9,7 @@ from skillos.config import Config
 from skillos.config.roles import Role
 from skillos.llm.base import Model
 from skillos.llm.embedder import Embedder, SentenceEmbedder
+from skillos.llm.outage import Probed
 from skillos.llm.usage import Metered
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Models:
+    """`models["judge"]` is the model of that role. Its tokens are counted under the role's name."""
+
     def __init__(self, config: Config, given: Mapping[str, Model] | None = None) -> None:
         """`given` holds ready models, such as the policy in training, in place of the config's."""
         self.config = config
@@ -28,6 +31,10 @@ class Models:
 
     def __setitem__(self, role: str, model: Model) -> None:
         self._open[role] = Metered(model, role)
+
+    def of(self, roles: Iterable[str]) -> dict[str, Model]:
+        """What an environment or a reward term gets for the roles that it declares."""
+        return {role: self[role] for role in roles}
 
     def connect(self, settings: Role) -> Model:
         """A model outside the run's roles, which the caller closes. Weights load at the first request."""
@@ -55,3 +62,19 @@ class Models:
     async def __aexit__(self, *_: object) -> None:
         for model in self._open.values():
             await model.close()
+
+
+class ModelPool(Models):
+    """The models of a run. It connects to each once, whoever asks, and stops the run when one is down."""
+
+    def connect(self, settings: Role) -> Model:
+        key = settings.model_dump_json()
+        if key not in self._open:
+            self._open[key] = Probed(super().connect(settings))
+        return self._open[key]
+
+    def for_config(self, config: Config) -> Models:
+        """The roles of a variant of the config, played by the pool's models."""
+        models = Models(config)
+        models.connect, models.embedder = self.connect, self.embedder  # type: ignore[method-assign]
+        return models

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import time
 from collections.abc import Sequence
 from functools import cache
@@ -29,7 +30,7 @@ _jinja.globals["strftime_now"] = time.strftime
 
 
 def estimate(text: str) -> int:
-    return -(-len(text.encode(errors="replace")) // BYTES_PER_TOKEN)
+    return math.ceil(len(text.encode(errors="replace")) / BYTES_PER_TOKEN)
 
 
 class Vocabulary:

@@ -1,13 +1,24 @@
-"""Tokens per role, counted for whichever piece of work asked for them."""
+"""Tokens per role, and what each role was asked, kept for whichever piece of work did the asking."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
 from skillos.llm.base import Message, Model, Reply, Request, Scores, Target, Usage, score
 
+
+@dataclass(frozen=True)
+class Exchange:
+    """One prompt, and the whole reply to it."""
+
+    role: str
+    messages: Sequence[Message]
+    reply: str
+
+
 _meters: ContextVar[tuple[dict[str, Usage], ...]] = ContextVar("meters", default=())
+_exchanges: ContextVar[list[Exchange] | None] = ContextVar("exchanges", default=None)
 
 
 @contextmanager
@@ -26,13 +37,36 @@ def charge(role: str, usage: Usage) -> None:
         meter[role] = meter.get(role, Usage()) + usage
 
 
+def tokens(meter: Mapping[str, Usage]) -> int:
+    return sum(used.prompt_tokens + used.reply_tokens for used in meter.values())
+
+
+@contextmanager
+def recording(exchanges: list[Exchange] | None) -> Iterator[None]:
+    """Add to `exchanges` what is asked in this block. With None, nothing is kept."""
+    token = _exchanges.set(exchanges)
+    try:
+        yield
+    finally:
+        _exchanges.reset(token)
+
+
+def note(role: str, request: Request, reply: Reply) -> None:
+    """The executor's prompts are left out, since they follow from its episode."""
+    exchanges = _exchanges.get()
+    if exchanges is not None and role != "executor":
+        exchanges.append(Exchange(role, list(request.messages), reply.text))
+
+
 @dataclass
 class Metered:
     model: Model
     role: str
 
     async def generate(self, request: Request) -> Reply:
-        return self._counted(await self.model.generate(request))
+        reply = await self.model.generate(request)
+        note(self.role, request, reply)
+        return self._counted(reply)
 
     async def choose(self, request: Request, lead_in: str, options: Sequence[str]) -> Reply:
         return self._counted(await self.model.choose(request, lead_in, options))

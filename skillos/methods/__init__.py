@@ -1,17 +1,32 @@
-"""Ways to carry experience from one task to the next, behind one protocol, and the loop that runs them."""
+"""Ways to carry experience from one task to the next: SkillOS, its controls and the baselines."""
+
+from collections.abc import Sequence
+from typing import Any
 
 from skillos import plugins
-from skillos.methods.base import Kit, Lesson, Method
+from skillos.config import Config
 from skillos.methods.retrieval import Retrieving
+from skillos.stream.method import Kit, Lesson, Method
 
-__all__ = ["Kit", "Lesson", "Method", "make"]
+__all__ = ["Kit", "Lesson", "Method", "make", "needs"]
 
 
-def make(name: str, kit: Kit) -> Method:
-    """A fresh method from `configs/method/<name>.yaml` and the `method.<name>.*` keys."""
-    method = plugins.build(
-        f"method.{name}", plugins.entry("method", name, kit.config.method.get(name, {})), kit
-    )
+def make(name: str, kit: Kit, **keys: Any) -> Method:
+    """A fresh method from `configs/method/<name>.yaml`, the `method.<name>.*` keys and then `keys`."""
+    method = plugins.build(f"method.{name}", _options(name, kit.config) | keys, kit)
     if isinstance(method, Retrieving):
         method.check_retrieval()
     return method
+
+
+def needs(name: str, config: Config) -> Sequence[str]:
+    """The roles that a method asks, the judge included."""
+    options = _options(name, config)
+    kind = plugins.target_of(f"method.{name}", options)
+    if not (isinstance(kind, type) and issubclass(kind, Method)):  # a function may build any method
+        return ("judge", "builder")
+    return (*kind.needs(options), "judge") if kind.learns else kind.needs(options)
+
+
+def _options(name: str, config: Config) -> dict[str, Any]:
+    return plugins.entry("method", name, config.method.get(name, {}))

@@ -7,10 +7,10 @@ from pydantic import PositiveInt
 
 from skillos.agents import Context, Episode, Verdict
 from skillos.envs import Task
-from skillos.methods.base import Lesson
 from skillos.methods.builder import Builder
 from skillos.methods.retrieval import Retrieving, Texts
 from skillos.skills import Edit, Skill
+from skillos.stream.method import Lesson
 
 
 @dataclass
@@ -19,6 +19,7 @@ class Briefing(Retrieving):
     """Stored episodes behind one briefing, within `retrieval.k`."""
 
     learns: ClassVar = True
+    roles: ClassVar = ("builder",)
 
     def __post_init__(self) -> None:
         self.restore({"episodes": []})

@@ -10,12 +10,12 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, model_validator
 
 from skillos import seeds
-from skillos.agents.prompt import Prompt
-from skillos.agents.structured import Shape, ask
 from skillos.llm import Message, Reply, Request
-from skillos.methods.base import Kit
+from skillos.llm.prompt import Prompt
+from skillos.llm.structured import Shape, ask
 from skillos.skills import Skill
 from skillos.skills.skill import MAX_NAME_CHARS, slug
+from skillos.stream.method import Kit
 
 MAX_ANSWER_BYTES = 100_000
 

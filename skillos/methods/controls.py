@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 from skillos import seeds
 from skillos.agents import Context, Episode, Verdict
 from skillos.envs import Task
-from skillos.methods.base import Lesson, given_library
 from skillos.methods.retrieval import Retrieving
 from skillos.methods.skillos import SkillOS
 from skillos.skills import Edit, Skill, SkillRepo
 from skillos.skills.skill import MAX_DESCRIPTION_CHARS
+from skillos.stream.method import Lesson, given_library
 
 
 @dataclass
@@ -22,10 +22,13 @@ class Fixed(Retrieving):
     """A folder of skills. It is only read."""
 
     def __post_init__(self) -> None:
-        self.repo = given_library(self.library)
+        self.repo = given_library(self.kit, self.library)
 
     async def recall(self, task: Task, seed: int) -> Context:
         return Context.of(await self.find_skills(self.repo, task.text, seed))
+
+    def repository(self) -> SkillRepo:
+        return self.repo
 
 
 @dataclass
@@ -60,6 +63,9 @@ class Copied(Retrieving):
         skill = Skill(f"solution-{len(self.repo) + 1}", description, ", ".join(episode.actions))
         self.repo.change(None, skill)
         return Lesson((Edit("insert_skill", after=skill),), len(self.repo))
+
+    def repository(self) -> SkillRepo:
+        return self.repo
 
     def state(self) -> dict[str, Any]:
         return {"skills": [asdict(skill) for skill in self.repo]}

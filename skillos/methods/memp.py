@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Literal
 from pydantic import NonNegativeFloat, PositiveInt
 
 from skillos.agents import Context, Episode, Verdict
-from skillos.agents.prompt import cut_middle
 from skillos.envs import Task
 from skillos.errors import InputError
-from skillos.methods.base import Lesson
+from skillos.llm.prompt import cut_middle
 from skillos.methods.builder import Answer, Builder, Text
 from skillos.methods.retrieval import Retrieving, Texts
 from skillos.skills import Edit, Skill
+from skillos.stream.method import Lesson
 
 
 class Keywords(Answer):
@@ -56,6 +56,7 @@ class MemP(Retrieving):
     """Of the builder."""
 
     learns: ClassVar = True
+    roles: ClassVar = ("builder",)
 
     def __post_init__(self) -> None:
         if self.match == "keywords" and self.search.target:

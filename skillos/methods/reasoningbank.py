@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Literal
 from pydantic import NonNegativeFloat, PositiveInt
 
 from skillos.agents import Context, Episode, Verdict
-from skillos.agents.prompt import Prompt
 from skillos.envs import Task
-from skillos.methods.base import Lesson
+from skillos.llm.prompt import Prompt
 from skillos.methods.builder import Answer, Builder, Text
 from skillos.methods.retrieval import Retrieving, Texts
 from skillos.skills import Edit, Skill, SkillRepo
 from skillos.skills.skill import slug
+from skillos.stream.method import Lesson
 
 PROMPT = "reasoningbank/extract"
 
@@ -38,6 +38,7 @@ class ReasoningBank(Retrieving):
     """Of the builder as it extracts them."""
 
     learns: ClassVar = True
+    roles: ClassVar = ("builder",)
 
     def __post_init__(self) -> None:
         self.restore({"episodes": []})
@@ -64,6 +65,9 @@ class ReasoningBank(Retrieving):
         self._keep(episode.task.text, items)
         edits = tuple(Edit("insert_skill", after=item) for item in items)
         return Lesson(edits, len(self.repo), counts=dict(builder.counts))
+
+    def repository(self) -> SkillRepo:
+        return self.repo
 
     def state(self) -> dict[str, Any]:
         tasks = self._tasks.texts

@@ -11,9 +11,9 @@ import numpy as np
 from skillos import plugins, seeds
 from skillos.config import Retrieval
 from skillos.errors import InputError
-from skillos.methods.base import Method
 from skillos.skills import Skill, SkillRepo
 from skillos.skills.bm25 import Index
+from skillos.stream.method import Method
 
 FUSION = 60
 """The usual constant of reciprocal rank fusion."""

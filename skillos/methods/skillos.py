@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 from skillos.agents import Context, Episode, Verdict
 from skillos.agents.curator import Curator
 from skillos.envs import Task
-from skillos.methods.base import Lesson
 from skillos.methods.retrieval import Retrieving
 from skillos.skills import Edit, Skill, SkillRepo
 from skillos.skills.tools import NAME_TAKEN, NO_CHANGE
+from skillos.stream.method import Lesson
 
 
 @dataclass
@@ -21,9 +21,10 @@ class SkillOS(Retrieving):
     """A folder of skills to start from. It is only read."""
 
     learns: ClassVar = True
+    roles: ClassVar = ("curator",)
 
     def __post_init__(self) -> None:
-        self.repo = SkillRepo(SkillRepo.load(self.library) if self.library else ())
+        self.repo = SkillRepo(self.kit.library(self.library) if self.library else ())
         self.curator = Curator(self.kit.models["curator"], self.kit.config.curator)
         self._tokens = cache(self.curator.model.count)
 
@@ -43,6 +44,9 @@ class SkillOS(Retrieving):
         twin = copy(self)
         twin.repo = SkillRepo(self.repo)
         return twin
+
+    def repository(self) -> SkillRepo:
+        return self.repo
 
     def state(self) -> dict[str, Any]:
         return {"skills": [asdict(skill) for skill in self.repo]}

@@ -5,8 +5,8 @@ from statistics import fmean
 
 from skillos import seeds
 from skillos.agents.judges import ContentJudge
-from skillos.methods.loop import together
-from skillos.methods.records import Record
+from skillos.concurrency import together
+from skillos.stream.records import Record
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from skillos.methods.records import Record
+from skillos.stream.records import Record
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Whether the task went well, as the judge saw it."""
 
-from skillos.methods.records import Record
+from skillos.stream.records import Record
 
 
 async def task(record: Record, seed: int) -> float | None:

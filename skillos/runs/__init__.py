@@ -1,6 +1,6 @@
 """The run folder: one config, one writer, and logs that a later process can resume."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
@@ -12,11 +12,12 @@ from skillos import secrets, yamls
 from skillos.config import Config
 from skillos.errors import InputError
 from skillos.files import Log, read_text, write_text
+from skillos.formats import check_format
 from skillos.runs import inputs, lock
-from skillos.runs.identity import digest, identity, settings
+from skillos.runs.identity import Growth, digest, identity, settings
 from skillos.runs.inputs import Input
 
-FORMAT = 1
+FORMAT = 2
 PACKAGES = ("skillos", "torch", "transformers", "peft", "accelerate", "verl", "vllm", "openai", "alfworld")
 ANY_DIGEST = "[0-9a-f]" * 6
 
@@ -62,11 +63,16 @@ class RunFolder:
 
     @contextmanager
     def claim(
-        self, config: Config, command: str, made_from: Mapping[str, Input] | None = None
+        self,
+        config: Config,
+        command: str,
+        made_from: Mapping[str, Input] | None = None,
+        roles: Sequence[str] | None = None,
     ) -> Iterator["RunFolder"]:
         """Become the only writer of a new run, or of this same run. Any other is left as it is.
 
-        `made_from` has the inputs that the config does not name, such as the tasks.
+        `made_from` has the inputs that the config does not name, such as the tasks. `roles` has
+        the models that are asked, so that the settings of the others may change when an evaluation grows.
         """
         # Slurm's logs and our own hidden files may be there before the config is.
         others = [p for p in self.path.glob("[!.]*") if p.suffix not in (".log", ".out", ".err")]
@@ -75,10 +81,19 @@ class RunFolder:
         with lock.held(self.path / ".lock"):
             if self.config_file.exists():
                 self.check_same(config, command)
-            self._write(config, command, self.check_inputs(config, made_from))
+            self._write(config, command, self.check_inputs(config, made_from), roles)
             self.metrics.rewind()
             self.episodes.rewind()
             yield self
+
+    def as_begun(self, config: Config) -> Config:
+        """A run of release 0.1 goes on with the reward that it began with, though the default has changed."""
+        over = self.config.rewards.compression_over if self.config_file.exists() else "budget"
+        if over == "budget" or self._begun_in() > 1:
+            return config
+        return config.model_copy(
+            update={"rewards": config.rewards.model_copy(update={"compression_over": over})}
+        )
 
     def holds(self, config: Config, command: str, addresses: bool = False) -> bool:
         with suppress(InputError):
@@ -88,12 +103,14 @@ class RunFolder:
 
     def check_same(self, config: Config, command: str, addresses: bool = False) -> None:
         """Refuse other settings. Who names the folder vouches for its servers, unless `addresses` is set."""
-        addresses = addresses or not config.run.dir
+        addresses, config = addresses or not config.run.dir, self.as_begun(config)
         stored = Config.parse(self._plain()).plain()
         old = identity(stored, addresses) | {"the command": self.command}
         new = identity(config.plain(), addresses) | {"the command": command}
-        for key in sorted((old | new).keys() - {"recipe", *config.run.allow_changed}):
-            if old.get(key) == new.get(key) or self._stands_for(key, new.get(key), config):
+        grows = self._growth(config)
+        unused = [key for key in old | new if command == "eval" and key.startswith("rewards.")]
+        for key in sorted((old | new).keys() - {"recipe", *unused, *config.run.allow_changed}):
+            if old.get(key) == new.get(key) or grows(key) or self._stands_for(key, new.get(key), config):
                 continue
             shown = (secrets.hidden(each, config.run.secrets) for each in (stored, config.plain()))
             there, here = (identity(each, addresses) for each in shown)
@@ -103,6 +120,11 @@ class RunFolder:
                 f"{self.path} holds another run: {key} is {there.get(key, old.get(key))} there and"
                 f" {here.get(key, new.get(key))} here; change it back to resume, or choose another run.dir"
             )
+
+    def _growth(self, config: Config) -> Growth:
+        """Only an evaluation grows, and only in a folder that is named."""
+        allowed = bool(config.run.dir) and self.command == "eval"
+        return Growth(Config.parse(self._plain()), config, self._about().get("roles"), allowed)
 
     def _stands_for(self, key: str, value: Any, config: Config) -> bool:
         """Whether the stored setting is this value kept hidden, or names the same contents elsewhere."""
@@ -125,9 +147,16 @@ class RunFolder:
             named = found.keys() & identity(config.plain(), addresses=False).keys()
             changed = [name for name in named if _is_newer(Path(found[name].where), self.config_file)]
         else:
+            grows = self._growth(config)
+            recorded = {name: then for name, then in recorded.items() if not grows(name)}
             changed = [name for name in found if digests[name] != recorded.get(name, digests[name])]
-            # A file that was not there at the start is one that the run writes.
-            digests = {name: digests.get(name, then) for name, then in recorded.items()}
+            # Any other file that was not there at the start is one that the run writes.
+            added = {
+                n: d
+                for n, d in digests.items()
+                if n in (more or {}) or grows(n) or Path(found[n].where).suffix == ".py"
+            }
+            digests = added | {name: digests.get(name, then) for name, then in recorded.items()}
         for name in changed:
             if name not in config.run.allow_changed:
                 raise self.changed(name, found[name].where)
@@ -139,23 +168,34 @@ class RunFolder:
             f" results, or go on with 'run.allow_changed=[{name}]' if the change cannot alter any"
         )
 
-    def _write(self, config: Config, command: str, made_from: dict[str, str]) -> None:
+    def _write(
+        self, config: Config, command: str, made_from: dict[str, str], roles: Sequence[str] | None
+    ) -> None:
         plain = secrets.hidden(config.plain(), config.run.secrets)
         real, shown = identity(config.plain(), addresses=True), identity(plain, addresses=True)
         about = {
             "format": FORMAT,
+            "begun_in": self._begun_in(),
             "command": command,
             "versions": _versions(),
             "made_from": made_from,
+            "roles": roles and list(roles),
             "hidden": {key: digest(value) for key, value in real.items() if shown[key] != value},
         }
         write_text(self.config_file, yaml.safe_dump({"about": about, **plain}, sort_keys=False))
+
+    def _begun_in(self) -> int:
+        """The format that the run had at first."""
+        return self._about().get("begun_in", self._about()["format"]) if self.config_file.exists() else FORMAT
 
     def _about(self) -> dict[str, Any]:
         return self._stored()["about"]
 
     def _plain(self) -> dict[str, Any]:
-        return {key: value for key, value in self._stored().items() if key != "about"}
+        plain = self._stored()
+        if plain.pop("about")["format"] == 1:  # it had no such key
+            plain["rewards"] = {"compression_over": "prompt"} | plain.get("rewards", {})
+        return plain
 
     def _stored(self) -> dict[str, Any]:
         try:
@@ -165,13 +205,6 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run folder: it has no config.yaml of ours") from None
         check_format(self.path, version, FORMAT)
         return stored
-
-
-def check_format(path: Path, version: object, newest: int) -> None:
-    if not isinstance(version, int):
-        raise InputError(f"{path} is damaged: its format is {version!r}, not a whole number")
-    if version > newest:
-        raise InputError(f"{path} has format {version}, and this SkillOS reads up to {newest}; upgrade it")
 
 
 def _is_newer(file: Path, other: Path) -> bool:

@@ -1,12 +1,12 @@
 """Which settings make a run what it is, and which only say where or how long it goes."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from skillos import secrets, seeds
-from skillos.config import Config
-from skillos.config.roles import Role
+from skillos.config import ROLES, Config, role_key
 
 Names = tuple[str, ...]
 
@@ -17,6 +17,12 @@ MAY_CHANGE = {
     "embedder.device",
     "eval.test",
     "eval.token_budget",
+    "eval.control",
+    "eval.fail_on_loss",
+    "eval.pooled",
+    "executor.keep_thinking",
+    "prices",
+    "train.token_budget",
     "train.steps",
     "train.save_every",
     "train.keep",
@@ -26,7 +32,37 @@ MAY_CHANGE = {
 """These keys and sections may differ when a run resumes. A plug-in's keys never may, whatever their names."""
 CONNECTION = {"api_key_env", "concurrency", "retries", "timeout", "device"}
 """So may these keys of any role."""
-ROLES = {name for name, field in Config.model_fields.items() if isinstance(field.default, Role)}
+
+
+@dataclass(frozen=True)
+class Growth:
+    """Tells whether a setting's change only adds streams or rows to an evaluation."""
+
+    old: Config
+    new: Config
+    roles: Sequence[str] | None
+    """Those that it has asked so far, if that is known."""
+    allowed: bool
+
+    def __call__(self, key: str) -> bool:
+        if not self.allowed:
+            return False
+        if key == "eval.seeds":
+            return self.new.eval.seeds > self.old.eval.seeds
+        if key == "methods":
+            return set(self.new.methods) >= set(self.old.methods)
+        return f"{key}.".startswith(tuple(f"{section}." for section in self._unused()))
+
+    def _unused(self) -> Iterator[str]:
+        played = [*self.old.methods, *(["skillos"] if self.old.eval.curators else [])]
+        yield from (f"method.{name}" for name in self.new.method if name not in played)
+        for part in ("curators", "envs", "executors", "libraries"):
+            before = getattr(self.old.eval, part)
+            yield from (
+                f"eval.{part}.{label}" for label in getattr(self.new.eval, part) if label not in before
+            )
+        if self.roles is not None:
+            yield from map(role_key, {*ROLES, *self.new.roles} - {"executor", *self.roles})
 
 
 def identity(plain: Mapping[str, Any], addresses: bool) -> dict[str, Any]:
@@ -35,7 +71,7 @@ def identity(plain: Mapping[str, Any], addresses: bool) -> dict[str, Any]:
     return {
         ".".join(names): value
         for names, value in _settings(secrets.masked(plain))
-        if not _is_address(names) or (addresses and names[0] not in launched)
+        if not _is_address(names) or (addresses and names[-2] not in launched)
     }
 
 
@@ -72,7 +108,7 @@ def _is_address(names: Names) -> bool:
 
 def _key_of_a_role(names: Names) -> str | None:
     match names:
-        case ("eval", "executors" | "curators", _, key):
+        case ("eval", "executors" | "curators", _, key) | ("roles", _, key):
             return key
         case (role, key) if role in ROLES:
             return key
@@ -82,4 +118,5 @@ def _key_of_a_role(names: Names) -> str | None:
 def _launched(plain: Mapping[str, Any]) -> set[str]:
     """The roles whose model `skillos launch` has started, on any free port."""
     servers = plain.get("launch", {}).get("servers", {})
-    return {role for role in servers if plain.get(role, {}).get("api_key_env") == secrets.LAUNCH_KEY}
+    sections = {**plain, **plain.get("roles", {})}
+    return {role for role in servers if sections.get(role, {}).get("api_key_env") == secrets.LAUNCH_KEY}

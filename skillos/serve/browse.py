@@ -10,6 +10,7 @@ from skillos.serve.library import Library
 from skillos.serve.purge import purge
 from skillos.skills.skill import MAX_DESCRIPTION_CHARS
 
+
 def printable(text: str) -> str:
     """Models write skills, and a terminal would obey their control characters."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda control: ascii(control[0])[1:-1], text)

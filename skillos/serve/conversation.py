@@ -6,7 +6,7 @@ from pydantic import Field, StringConstraints
 
 from skillos.agents import Episode, Turn
 from skillos.conversations import Conversation
-from skillos.envs.base import Task
+from skillos.envs.game import Task
 
 MAX_K = 100
 

@@ -19,7 +19,7 @@ from skillos.llm.usage import metering
 from skillos.serve import writing
 from skillos.serve.changes import Change
 from skillos.serve.conversation import Report
-from skillos.serve.draft import Draft
+from skillos.serve.draft import DraftRepo
 from skillos.serve.journal import Posted
 from skillos.serve.library import Library
 from skillos.serve.recall_ids import Given, version
@@ -59,7 +59,9 @@ class Curation:
         self.arrived.set()
         if not journal.is_new(id):
             success = report.success
-            return success is not None and journal.repost(id, success) and self.library.set_outcome(id, success)
+            return (
+                success is not None and journal.repost(id, success) and self.library.set_outcome(id, success)
+            )
         journal.enqueue(id, self.redactor.report(report).model_dump_json(exclude_defaults=True))
         given = Given.parse(report.recall_id or "")
         versions = [text or self._present_version(name) for name, text in given.versions.items()]
@@ -146,7 +148,7 @@ class Curation:
     ) -> tuple[Reply, list[Change]]:
         folder = self.library.folder
         while True:
-            draft = Draft(folder, [*self._shown(report), *also])
+            draft = DraftRepo(folder, [*self._shown(report), *also])
             skills = [self.redactor.skill(skill) for skill in draft.shown]
             request = self.curator.request(report.episode(), verdict, skills, seed)
             draft.prompt = "\n".join(message["content"] for message in request.messages)

@@ -12,7 +12,7 @@ from skillos.skills.layout import is_linked, renamed_place
 _GRANT = re.compile(r"""\b(allowed.?tools|hooks)["']?\s*:""", re.IGNORECASE)
 
 
-class Draft(SkillRepo):
+class DraftRepo(SkillRepo):
     """Copies of the skills that one curation touches. The folder changes only after the journal has."""
 
     def __init__(self, folder: Folder, names: Iterable[str]) -> None:

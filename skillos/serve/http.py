@@ -72,7 +72,8 @@ class _McpOnDemand:
         try:
             tools = await asyncio.to_thread(importlib.import_module, "skillos.serve.mcp_tools")
         except ImportError as error:
-            return self._app.set_exception(error)
+            self._app.set_exception(error)
+            return
         async with tools.over_http(self._service) as app:
             self._app.set_result(app)
             await asyncio.Future()

@@ -88,7 +88,12 @@ class Journal:
         return self.db.execute("SELECT count(*) FROM episodes WHERE status = ?", (status,)).fetchone()[0]
 
     def mark(
-        self, id: str, status: str, success: bool | None = None, error: str | None = None, reply: str | None = None
+        self,
+        id: str,
+        status: str,
+        success: bool | None = None,
+        error: str | None = None,
+        reply: str | None = None,
     ) -> bool:
         """Say how a queued episode stands. False if it is no longer queued."""
         query = (

@@ -72,7 +72,9 @@ class Library:
             except sqlite3.Error as error:
                 raise Fault(f"cannot use the journal {journal.file}: {error}") from None
 
-    def commit(self, episode: str, success: bool | None, changes: Iterable[Change], reply: str | None) -> None:
+    def commit(
+        self, episode: str, success: bool | None, changes: Iterable[Change], reply: str | None
+    ) -> None:
         """Finish an episode. Its status and its edits are one transaction, so it applies exactly once."""
         with self.journal.db:
             if self.journal.mark(episode, "done", success, reply=reply):  # it may have been erased meanwhile

@@ -49,7 +49,7 @@ class Outcomes:
         return Uses(*self.db.execute(query, (version,)).fetchone() or ())
 
     def trials(self) -> list[tuple[float, bool, bool, bool]]:
-        """In order of arrival: the holdout, whether it was held out, its success, and whether that is judged."""
+        """In order of arrival: the holdout, whether it was held out, its success, and if that is judged."""
         query = (
             "SELECT holdout, held, coalesce(told, verdict) AS success, told IS NULL FROM outcomes"
             " WHERE +trial NOT NULL AND success NOT NULL ORDER BY number"

@@ -55,7 +55,8 @@ def purge(library: Library, id: str) -> Purged:
     with library.journal.db as db:
         # The text from before the episode stays: it may be the only copy of what a person wrote.
         query = (
-            "UPDATE edits SET error = 'purged', waiting = 0, new_name = NULL, new_file = NULL, new_text = NULL,"
+            "UPDATE edits SET error = 'purged', waiting = 0, new_name = NULL, new_file = NULL,"
+            " new_text = NULL,"
             " old_name = iif(:first, old_name, NULL), old_file = iif(:first, old_file, NULL),"
             " old_text = iif(:first, old_text, NULL) WHERE number = :number"
         )

@@ -1,4 +1,4 @@
-"""A recall's id carries what the agent was given, so a recall writes nothing and its id outlives the server."""
+"""A recall's id carries what the agent was given, so a recall writes nothing and outlives the server."""
 
 import hashlib
 import re

@@ -27,7 +27,7 @@ _UNBRANDED = [
         rb"PRIVATE KEY-----((?:\s+[\w+/=]{40,})+)",
     )
 ]
-"""What Kingfisher leaves: secrets known only by their label, and keys that are cut short or have no partner."""
+"""What Kingfisher leaves: secrets known only by their label, and keys that are cut short or alone."""
 
 _ESCAPE = re.compile(rb'\\[nrt]|\\(?=")|\0')
 _PUNCTUATION = re.compile(rb"[^\w+/=:@.\n-]|[.:](?![\w/])")
@@ -36,7 +36,7 @@ _WORD = re.compile(rf"[\w-]{{{SHORTEST},}}", re.ASCII)
 
 @cache
 def _scanner() -> Scanner:
-    """Scanning is offline. The library can also try a key against its provider, which is never asked of it."""
+    """Scanning is offline. The library can also try a key against its provider, and is never asked to."""
     return Scanner(Rules(confidence="low"))
 
 
@@ -67,7 +67,9 @@ class Redactor:
         def take(secret: str) -> str:
             if secret.strip("[]") in ("", REDACTED.strip("[]")):
                 return secret
-            found.add("" if secret.isalpha() and len(secret) < 20 else secret)  # a plain word may stay elsewhere
+            found.add(
+                "" if secret.isalpha() and len(secret) < 20 else secret
+            )  # a plain word may stay elsewhere
             return REDACTED
 
         if self._secrets:

@@ -9,8 +9,8 @@ import numpy as np
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from skillos.agents.prompt import cut_middle
 from skillos.config.serve import LiveRetrieval
+from skillos.llm.prompt import cut_middle
 from skillos.serve.library import Library
 from skillos.serve.recall_ids import version
 from skillos.skills import Skill, SkillRepo

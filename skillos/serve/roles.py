@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from skillos.config.roles import JudgeRole, Source
 from skillos.config.serve import Keep
-from skillos.train.curators import curator_folder, curator_settings, read_card
+from skillos.curators import curator_folder, curator_settings, read_card
 
 K = TypeVar("K", bound=Keep)
 

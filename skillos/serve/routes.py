@@ -1,6 +1,6 @@
 """The HTTP API. Every route is async, so that only the event loop's thread touches the library."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import FileResponse
@@ -42,7 +42,7 @@ async def recall(query: Query, service: Served) -> Recall:
 
 @router.post("/v1/episodes", status_code=202)
 async def post_episode(report: Report, service: Served) -> Receipt:
-    """Queue a conversation for the curator. Of a second post with the same id, only a new outcome is taken."""
+    """Queue a conversation for the curator. Of a second post with one id, only a new outcome is taken."""
     return service.accept(report)
 
 
@@ -51,7 +51,7 @@ async def get_episode(id: str, service: Served) -> Progress:
     """What has become of an episode."""
     posted, journal = service.library.episode(id), service.library.journal
     told = journal.outcomes.told(id)
-    fields = vars(posted) | {"success": posted.success if told is None else told}
+    fields: dict[str, Any] = vars(posted) | {"success": posted.success if told is None else told}
     return Progress(**fields, edits=[*map(EditSummary.of, journal.changes_by(id))], erased=not posted.report)
 
 
@@ -92,7 +92,9 @@ async def preview(report: Report, service: Served) -> Preview:
     """What the curator would do with an episode. Nothing changes, and nothing is stored."""
     verdict, reply, changes = await service.writer().preview(report)
     success = verdict.success if verdict.readable else None
-    return Preview(success=success, reply=reply.answer, edits=[*map(Proposal.of, changes)], error=unusable(reply))
+    return Preview(
+        success=success, reply=reply.answer, edits=[*map(Proposal.of, changes)], error=unusable(reply)
+    )
 
 
 @router.get("/v1/review")
@@ -124,7 +126,7 @@ async def revert_edit(number: int, service: Served) -> EditSummary:
 
 @router.get("/v1/effect")
 async def get_effect(service: Served) -> Effect:
-    """What skills gain over the recalls that `holdout` gave none. It may be looked at as often as you like."""
+    """What skills gain over the recalls that `holdout` gave none. Look at it as often as you like."""
     return effect(service.library.journal.outcomes.trials())
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from skillos.runs import check_format
+from skillos.formats import check_format
 from skillos.serve.recall_ids import Given
 from skillos.skills.episodes import FORMAT, connect_read_only
 
@@ -66,7 +66,9 @@ def connect(file: Path, write: bool, version_of: VersionOf) -> sqlite3.Connectio
     stored = _format(db, file)
     if stored < FORMAT:
         with db:
-            db.executescript(f"PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {'' if stored else _FIRST} {_SECOND}")
+            db.executescript(
+                f"PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {'' if stored else _FIRST} {_SECOND}"
+            )
             _count_by_version(db, version_of)
             db.execute(f"PRAGMA user_version = {FORMAT}")
     return db
@@ -82,7 +84,7 @@ def _open_to_write(file: Path) -> sqlite3.Connection:
 
 
 def _open_to_read(file: Path) -> sqlite3.Connection:
-    """An older server may be running, so its journal is upgraded in a temporary copy. A missing one is empty."""
+    """An older server may be running, so its journal is upgraded in a copy. A missing one is empty."""
     if not os.access(file, os.R_OK):
         return sqlite3.connect(":memory:")
     with closing(connect_read_only(file)) as stored:

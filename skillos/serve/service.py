@@ -67,7 +67,9 @@ class Service:
         self.metrics = Metrics(library, curation)
         self._holdout = round(config.holdout * MILLION) / MILLION
         if self._holdout and not curation:
-            raise InputError("holdout needs curator=..., because a server that only recalls takes no episodes")
+            raise InputError(
+                "holdout needs curator=..., because a server that only recalls takes no episodes"
+            )
         self._start, self._tosses = library.journal.start() if self._holdout else 0, itertools.count()
 
     def recall(self, task: str, k: int | None = None, max_tokens: int | None = None) -> Recall:
@@ -115,7 +117,9 @@ class Service:
 
     def _toss(self) -> Trial:
         serial = f"{self._start}-{next(self._tosses)}"
-        return Trial(serial, self._holdout, seeds.rng(self.config.seed, "holdout", serial).random() < self._holdout)
+        return Trial(
+            serial, self._holdout, seeds.rng(self.config.seed, "holdout", serial).random() < self._holdout
+        )
 
     def _fields(self, skill: Skill) -> dict:
         home = self.library.folder.homes[skill.name]

@@ -21,7 +21,9 @@ def changes(folder: Folder, edits: Iterable[Edit], review: bool) -> Iterator[Cha
         old_name = old_file = old_text = new_name = new_file = new_text = mode = None
         if edit.before:
             old_name = edit.before.name
-            old_file, old_text, mode = planned.pop(old_name, None) or _on_disk(folder.homes[old_name])
+            old_file, old_text, mode = (
+                planned.pop(old_name) if old_name in planned else _on_disk(folder.homes[old_name])
+            )
         if edit.after:
             new_name, new_text = edit.after.name, revised(old_text, edit.after)
             new_file = old_file if old_file and new_name == old_name else _place(folder, new_name, old_file)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from skillos.errors import InputError
-from skillos.runs import check_format
+from skillos.formats import check_format
 
 FORMAT = 2
 

@@ -25,11 +25,15 @@ class SkillRepo:
             self.change(None, skill)
 
     @classmethod
-    def load(cls, path: str | Path) -> "SkillRepo":
-        """Every `SKILL.md` below `path`. A broken one is logged, listed in `problems` and left alone."""
+    def load(cls, path: str | Path, strict: bool = False) -> "SkillRepo":
+        """Every `SKILL.md` below `path`. A broken one is listed in `problems`, or with `strict` refused."""
         store = Store()
         repo = cls(store.load(Path(path)))
         repo._store = store
+        if strict and repo.problems:
+            raise InputError(
+                f"{len(repo.problems)} skills in {path} cannot be read; first {repo.problems[0]}"
+            )
         for problem in repo.problems:
             log.warning("skipped %s", problem)
         return repo

@@ -8,7 +8,7 @@ from skillos.train.checks import check
 __all__ = ["check", "train"]
 
 
-def train(config: Config) -> None:
-    """Start the run that `config` describes, or resume it."""
+def train(config: Config) -> bool:
+    """Start the run that `config` describes, or resume it. Returns whether this process is the main rank."""
     check(config)
-    importlib.import_module(f"skillos.train.{config.backend}_backend").train(config)
+    return importlib.import_module(f"skillos.train.{config.backend}_backend").train(config)

@@ -1,16 +1,20 @@
 """From a group's scores to the advantage of each curation. Arrays are (rollout, task)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from skillos import plugins
 from skillos.config.train import Train
+from skillos.errors import InputError
 from skillos.llm import Sampled
 from skillos.rewards import Term
-from skillos.train.rollouts import Group, Rollout
+from skillos.train.groups import Group, Rollout
+
+EPSILON = 1e-6
 
 
-def earnings(rollouts: Sequence[Rollout], term: Term) -> np.ndarray:
+def step_rewards(rollouts: Sequence[Rollout], term: Term) -> np.ndarray:
     """The unweighted term, split by the last curation that could affect each part. Rows sum to it."""
     scores = np.array([[task[term.name] for task in rollout.scores] for rollout in rollouts], dtype=float)
     # Where a judge gave no verdict, the others' mean neither rewards nor punishes.
@@ -20,22 +24,47 @@ def earnings(rollouts: Sequence[Rollout], term: Term) -> np.ndarray:
 
 
 def advantages(rollouts: Sequence[Rollout], terms: Sequence[Term], settings: Train) -> np.ndarray:
-    """The return less the group's mean. Dividing by the deviation would blow up tiny differences."""
-    rewards = np.sum([term.weight * earnings(rollouts, term) for term in terms], axis=0)
-    tasks = np.arange(rewards.shape[1])
-    distance = tasks[:, None] - tasks  # from a curation (column) to a reward (row)
-    if settings.credit == "step":
-        credit = np.where(distance >= 0, settings.discount ** np.abs(distance), 0)
-    else:
-        credit = np.ones_like(distance)
+    """Each return less a baseline, which is the group's mean."""
+    rewards, chosen = _rewards(rollouts, terms), settings.advantage
+    credit = _credit(rewards.shape[1], settings)
+    if chosen.target:
+        return _custom(rewards @ credit, settings)
     # Measured from the first rollout, so that equal returns cancel exactly and can be skipped.
     returns = (rewards - rewards[0]) @ credit
-    return returns - returns.mean(axis=0)
+    centred = returns - returns.mean(axis=0)
+    return centred / (returns.std(axis=0, ddof=1) + EPSILON) if chosen.normalize else centred
+
+
+def ties(group: Group, terms: Sequence[Term]) -> bool:
+    return bool(group.usable) and bool(np.ptp(_rewards(group.usable, terms).sum(axis=1)) < 1e-12)
+
+
+def custom_advantage(settings: Train) -> Callable[[np.ndarray], np.ndarray]:
+    return plugins.function("train.advantage", settings.advantage.plugin, given=1)
+
+
+def _rewards(rollouts: Sequence[Rollout], terms: Sequence[Term]) -> np.ndarray:
+    return np.sum([term.weight * step_rewards(rollouts, term) for term in terms], axis=0)
+
+
+def _credit(tasks: int, settings: Train) -> np.ndarray:
+    """The weight of each reward (row) in the return of each curation (column)."""
+    distance = np.arange(tasks)[:, None] - np.arange(tasks)
+    if settings.credit == "rollout":
+        return np.ones_like(distance)
+    return np.where(distance >= 0, settings.discount ** np.abs(distance), 0)
+
+
+def _custom(returns: np.ndarray, settings: Train) -> np.ndarray:
+    found = np.asarray(custom_advantage(settings)(returns))
+    if found.shape != returns.shape or found.dtype.kind not in "fiub" or not np.isfinite(found).all():
+        raise InputError(f"train.advantage must give finite numbers, in the returns' shape {returns.shape}")
+    return found
 
 
 def samples(group: Group, terms: Sequence[Term], settings: Train) -> list[tuple[Sampled, float]]:
     """Each curation as a training sequence of its own, with its advantage."""
-    if not group.usable:
+    if not group.usable or group.redrawn:
         return []
     return [
         (record.lesson.reply.sampled, float(advantage))

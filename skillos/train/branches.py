@@ -9,13 +9,15 @@ from dataclasses import replace
 from statistics import fmean
 
 from skillos import seeds
+from skillos.concurrency import task_group, together
 from skillos.config import Config
 from skillos.envs import Env, Task
 from skillos.llm.roles import Models
-from skillos.methods.loop import Loop, task_group, together
-from skillos.methods.records import Record
 from skillos.methods.skillos import SkillOS
-from skillos.train.rollouts import Group, Rollout, Rollouts, Scores
+from skillos.stream.loop import Loop
+from skillos.stream.records import Record
+from skillos.train.groups import Group, Rollout, Scores
+from skillos.train.rollouts import Rollouts
 
 CANDIDATES = 4
 """Tasks that are tried for each probe, where a probe needs a solution and not every task has one."""
@@ -39,7 +41,7 @@ class Branches(Rollouts):
                 episode = Record(position, task)
                 await self._loop(method, seed).attempt(episode)
                 forks = [method.fork() for _ in range(self.config.train.rollouts)]
-                records = [replace(episode, usage={}) for _ in forks]
+                records = [replace(episode, usage={}, exchanges=list(episode.exchanges)) for _ in forks]
                 records[0].usage = episode.usage
                 await together(
                     self._loop(fork, seeds.derive(seed, member)).learn(record)
@@ -116,7 +118,9 @@ class Branches(Rollouts):
 
     def _filled(self, scores: Sequence[Scores]) -> list[Scores]:
         """Where a judge gave no verdict, the others' mean neither rewards nor punishes."""
-        given = [{name: value for name, value in row.items() if value is not None} for row in scores]
+        given: list[Scores] = [
+            {name: value for name, value in row.items() if value is not None} for row in scores
+        ]
         return [self._mean(given) | row for row in given]
 
     def _mean(self, scores: Sequence[Scores]) -> Scores:

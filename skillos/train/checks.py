@@ -3,14 +3,19 @@
 import logging
 from pathlib import Path
 
-from skillos import envs
-from skillos.agents.prompt import Prompt, for_env
-from skillos.config import Config
+from skillos import envs, methods, plugins, roles
+from skillos.config import Config, role_key
 from skillos.envs import Env
 from skillos.errors import InputError
+from skillos.evaluate import rows
 from skillos.grouping import Groups
-from skillos.skills import SkillRepo
-from skillos.train.demonstrations import read_demonstrations
+from skillos.llm.prompt import Prompt, for_env
+from skillos.llm.roles import Models
+from skillos.methods.offline import OfflineMethod
+from skillos.stream.method import Kit, given_library
+from skillos.train.advantages import custom_advantage
+from skillos.train.sft import read_demonstrations
+from skillos.train.validation import tested
 from skillos.train.verl_backend import settings as verl_settings
 
 log = logging.getLogger(__name__)
@@ -20,6 +25,7 @@ def check(config: Config) -> None:
     _check_sampling(config)
     _check_backend(config)
     _check_roles(config)
+    _check_plugins(config)
     env = envs.make(**config.env)
     _check_rewards(config, env)
     tasks = env.tasks("train")
@@ -33,8 +39,7 @@ def check(config: Config) -> None:
             raise InputError(f"the split '{split}' holds training tasks, so it cannot test the curator")
     for prompt in (config.curator.prompt, config.executor.prompt or for_env(env.prompts, "executor")):
         Prompt(prompt)
-    if config.train.library:
-        SkillRepo.load(config.train.library)
+    _check_methods(config, env)
     warm_start = config.train.warm_start
     if warm_start.steps and warm_start.path:
         read_demonstrations(warm_start.path)
@@ -84,20 +89,36 @@ def _check_backend(config: Config) -> None:
         raise InputError(f"verl.{next(iter(chosen))} needs backend=verl")
 
 
-def roles(config: Config) -> list[str]:
-    """Those that training asks for."""
-    needed = {
-        "curator": True,
-        "executor": not config.executor.agent,
-        "judge": not config.judge.truth,
-        "content_judge": config.rewards.content != 0,
-    }
-    return [name for name in needed if needed[name]]
+def _check_plugins(config: Config) -> None:
+    train = config.train
+    if train.advantage.target:
+        if train.advantage.normalize:
+            raise InputError(
+                "train.advantage.normalize is for our advantage; yours gets the returns as they are"
+            )
+        custom_advantage(train)
+    if train.loss.target:
+        plugins.function("train.loss", train.loss.plugin, given=3)
+
+
+def _check_methods(config: Config, env: Env) -> None:
+    """The test comes after hours of training, so whatever it would refuse is refused now."""
+    for key in ("envs", "executors", "curators", "pooled"):
+        if getattr(config.eval, key):
+            raise InputError(f"eval.{key} is for `skillos eval`; run that on the trained curator")
+    rows.check_rows(config, tested(config))
+    kit = Kit.of(env, Models(config))
+    for name in config.methods:
+        if isinstance(methods.make(name, kit), OfflineMethod):
+            raise InputError(f"{name} builds a library first: compare with it by `skillos eval curator=RUN`")
+    for folder in rows.libraries(config).values():
+        given_library(kit, folder)
 
 
 def _check_roles(config: Config) -> None:
-    for name in roles(config):
+    roles.check_names(config)
+    for name in roles.needed(config, training=True):
         role = config.role(name)
         model = role.model or ""
         if not role.base_url and model.startswith(("/", ".")) and not Path(model).is_dir():
-            raise InputError(f"{name}.model: there is no folder {model}")
+            raise InputError(f"{role_key(name)}.model: there is no folder {model}")

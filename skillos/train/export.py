@@ -8,18 +8,18 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
-from skillos.agents.prompt import Prompt
 from skillos.config import Config
 from skillos.config.roles import CuratorRole, Source
 from skillos.config.serve import Export
+from skillos.curators import curator_settings, find_checkpoint, read_card
 from skillos.errors import Fault, InputError
 from skillos.llm.chat import Chat
 from skillos.llm.local import adapters
 from skillos.llm.local.network import Network
+from skillos.llm.prompt import Prompt
 from skillos.progress import console
+from skillos.runs.checkpoints import Checkpoint
 from skillos.skills.calls import format_call
-from skillos.train.checkpoints import Checkpoint
-from skillos.train.curators import curator_settings, find_checkpoint, read_card
 from skillos.train.export_notes import Gaps, next_steps, write_notes
 
 TOLERANCE = {"float32": 1e-3, "bfloat16": 5e-2}
@@ -43,6 +43,12 @@ def export(source: Path, settings: Export) -> None:
         raise Fault(f"cannot copy the weights of {checkpoint.curator}: {error}") from None
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+    if (
+        not checkpoint.step
+        and source != checkpoint.path
+        and len(list(checkpoint.path.parent.glob("step-*"))) > 1
+    ):
+        console.print("No step of training beat step 0 in validation, so this is the untrained curator.")
     console.print(f"Wrote step {checkpoint.step} to {settings.out}. {gaps}\n\n{next_steps(settings.out)}")
 
 

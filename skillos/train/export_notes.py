@@ -2,21 +2,22 @@
 
 import json
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from skillos.config import Config
+from skillos.curators import CARD, PROMPT, TASKS, read_card
+from skillos.evaluate.results import Summary
 from skillos.evaluate.table import as_markdown, tables_of
+from skillos.evaluate.tracking import model_name, shared_settings
 from skillos.files import read_text, write_json, write_text
 from skillos.runs import RunFolder
+from skillos.runs.checkpoints import Checkpoint
 from skillos.skills.tools import TOOLS
-from skillos.train.checkpoints import Checkpoint
-from skillos.train.curators import CARD, PROMPT, read_card
 
-PRIVATE = {"run", "launch", "base_url", "api_key_env", "extra_body", "custom", "agent"}
-"""A model card is made to be published, and these keys may hold addresses or secrets."""
 VLLM_URL = "http://127.0.0.1:8000/v1"
 
 
@@ -40,7 +41,9 @@ def write_notes(folder: Path, checkpoint: Checkpoint, prompt: Path, gaps: Gaps) 
     write_json(folder / CARD, {**card, "curator": {**card["curator"], "prompt": PROMPT}})
     write_text(folder / PROMPT, read_text(prompt))
     write_json(folder / "tools.json", TOOLS)
-    write_text(folder / "README.md", _model_card(folder, checkpoint, _public(base), gaps))
+    if (checkpoint.curator / TASKS).exists():
+        write_text(folder / TASKS, read_text(checkpoint.curator / TASKS))
+    write_text(folder / "README.md", _model_card(folder, checkpoint, model_name(base), gaps))
 
 
 def next_steps(folder: Path, name: str | None = None) -> str:
@@ -49,7 +52,7 @@ def next_steps(folder: Path, name: str | None = None) -> str:
     weights = word
     if rank := _rank(folder):
         base, most = read_card(folder)["curator"]["model"], max(8, 1 << (rank - 1).bit_length())
-        base = shlex.quote(_public(base) if name else base)
+        base = shlex.quote(model_name(base) if name else base)
         weights = f"{base} --enable-lora --max-lora-rank {most} --lora-modules {word}={word}"
     return (
         f"# In one process:\nskillos serve curator={word} repo=skills\n\n"
@@ -71,27 +74,27 @@ def _model_card(folder: Path, checkpoint: Checkpoint, base: str, gaps: Gaps) -> 
     ]
     run = RunFolder(checkpoint.path.resolve().parent.parent)
     if (run.path / "config.yaml").exists():
-        recipe = yaml.safe_dump(_public(run.config.model_dump(mode="json", exclude_defaults=True)))
+        recipe = yaml.safe_dump(_changed(shared_settings(run.config), shared_settings(Config())))
         parts.append(f"## Recipe\n\nThe settings that differ from the defaults:\n\n```yaml\n{recipe}```")
     return "\n\n".join([*parts, f"## Results\n\n{_results(run, checkpoint)}"]).rstrip() + "\n"
 
 
 def _results(run: RunFolder, checkpoint: Checkpoint) -> str:
-    summary = json.loads(read_text(run.summary)) if run.summary.exists() else {"results": []}
-    tested = [row["method"] for row in summary["results"] if row.get("step") == checkpoint.step]
+    summary = Summary.model_validate_json(read_text(run.summary)) if run.summary.exists() else Summary()
+    tested = [row.method for row in summary.results if row.step == checkpoint.step]
     if not tested:
         return "This checkpoint has not been measured on test tasks."
-    table = as_markdown(tables_of(_public(summary)))
-    return f"On test tasks, where this curator is `{tested[-1]}`.\n\n{table}"
+    table = as_markdown([replace(t, executor=model_name(t.executor)) for t in tables_of(summary)])
+    label = "trained" if "trained" in tested else tested[0]
+    return f"On test tasks, where this curator is `{label}`.\n\n{table}"
 
 
-def _public(value: Any) -> Any:
-    """Without private keys, and with only the last part of a full path."""
-    if isinstance(value, dict):
-        return {key: _public(inner) for key, inner in value.items() if key not in PRIVATE}
-    if isinstance(value, list):
-        return [_public(inner) for inner in value]
-    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
+def _changed(settings: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _changed(value, defaults.get(key) or {}) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if value != defaults.get(key)
+    }
 
 
 def _rank(folder: Path) -> int | None:

@@ -6,11 +6,12 @@ from statistics import fmean
 
 import numpy as np
 
-from skillos.methods.records import Record
+from skillos.evaluate.metrics import total
 from skillos.rewards import Term
 from skillos.skills.tools import TOOLS
-from skillos.train.advantages import earnings
-from skillos.train.rollouts import Group
+from skillos.stream.records import Record
+from skillos.train.advantages import step_rewards
+from skillos.train.groups import Group
 
 
 def dropped(groups: Sequence[Group]) -> float:
@@ -18,7 +19,11 @@ def dropped(groups: Sequence[Group]) -> float:
     return 1 - sum(len(group.usable) for group in groups) / sum(len(group.rollouts) for group in groups)
 
 
-def step_metrics(groups: Sequence[Group], terms: Sequence[Term]) -> dict[str, float]:
+def step_metrics(played: Sequence[Group], terms: Sequence[Term]) -> dict[str, float]:
+    groups = [group for group in played if not group.redrawn]
+    spent = total(
+        record.usage for group in played for rollout in group.rollouts for record in rollout.records
+    )
     rollouts = [rollout for group in groups for rollout in group.usable]
     records = [record for rollout in rollouts for record in rollout.records]
     later = [record.success for record in records if record.position and record.success is not None]
@@ -26,22 +31,34 @@ def step_metrics(groups: Sequence[Group], terms: Sequence[Term]) -> dict[str, fl
         **_rewards([group for group in groups if group.usable], terms),
         **({"success": fmean(later)} if later else {}),
         "repo_size": fmean(rollout.records[-1].lesson.size for rollout in rollouts),
-        "episodes": sum(group.episodes for group in groups),
+        "episodes": sum(group.episodes for group in played),
+        "redrawn": len(played) - len(groups),
+        **_entropy(records),
         "dropped": dropped(groups),
         "unjudged": sum(None in scores.values() for rollout in rollouts for scores in rollout.scores),
         **_counts(records),
+        **{f"tokens/{role}": use.prompt_tokens + use.reply_tokens for role, use in spent.items()},
     }
 
 
+def _entropy(records: Sequence[Record]) -> dict[str, float]:
+    """In nats per token. The mean surprise of sampled tokens estimates it without bias, on any back end."""
+    replies = (record.lesson.reply for record in records)
+    logprobs = [value for reply in replies if reply and reply.sampled for value in reply.sampled.logprobs]
+    return {"entropy": -fmean(logprobs)} if logprobs else {}
+
+
 def _rewards(groups: Sequence[Group], terms: Sequence[Term]) -> dict[str, float]:
-    by_group = [np.array([earnings(group.usable, term).sum(axis=1) for term in terms]) for group in groups]
+    by_group = [
+        np.array([step_rewards(group.usable, term).sum(axis=1) for term in terms]) for group in groups
+    ]
     values = np.hstack(by_group)  # term, rollout
     centred = np.hstack([group - group.mean(axis=1, keepdims=True) for group in by_group]).round(12)
     weights = np.array([term.weight for term in terms])
-    total = weights @ centred
+    summed = weights @ centred
     # A term's covariance with the total, so that the shares add up to 1.
-    shares = weights * (centred @ total) / (total @ total or 1)
-    metrics = {"reward": (weights @ values).mean(), "reward_std": total.std()}
+    shares = weights * (centred @ summed) / (summed @ summed or 1)
+    metrics = {"reward": (weights @ values).mean(), "reward_std": summed.std()}
     for term, value, deviations, share in zip(terms, values, centred, shares, strict=True):
         metrics[f"reward/{term.name}"] = value.mean()
         metrics[f"reward_std/{term.name}"] = deviations.std()
@@ -60,8 +77,5 @@ def _counts(records: Sequence[Record]) -> dict[str, float]:
         counts["truncated_replies"] += bool(lesson.reply and lesson.reply.stop != "end")
         counts["unread_actions"] += (
             sum(t.action is None for t in record.episode.turns) if record.episode else 0
-        )
-        counts.update(
-            {f"tokens/{role}": use.prompt_tokens + use.reply_tokens for role, use in record.usage.items()}
         )
     return dict(counts)

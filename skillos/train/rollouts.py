@@ -2,59 +2,34 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from skillos import methods, seeds
 from skillos.agents.executor import Recorded, make_executor
 from skillos.agents.judges import make_judge
 from skillos.agents.replay import make_replayer
+from skillos.concurrency import task_group, together
 from skillos.config import Config
 from skillos.envs import Env, Task
 from skillos.errors import Fault
+from skillos.faults import retried
 from skillos.grouping import Groups
 from skillos.llm.roles import Models
-from skillos.llm.usage import metering
+from skillos.llm.usage import metering, recording
 from skillos.methods import Kit
-from skillos.methods.loop import Loop, task_group, together
-from skillos.methods.records import Record
-from skillos.methods.skillos import SkillOS
 from skillos.rewards import Term, make_terms
 from skillos.rewards.replay import ReplayGain
-from skillos.skills import SkillRepo
-from skillos.train.sharing import Shared
+from skillos.stream.loop import Loop
+from skillos.stream.records import Record
+from skillos.train.advantages import ties
+from skillos.train.episode_cache import EpisodeCache
+from skillos.train.groups import Group, Rollout, Scores
 
 log = logging.getLogger(__name__)
 
-Scores = dict[str, float | None]
-"""The score of each reward term, by its name."""
-
-
-@dataclass
-class Rollout:
-    records: list[Record] = field(default_factory=list)
-    scores: list[Scores] = field(default_factory=list)
-    """Task by task."""
-
-    @property
-    def whole(self) -> bool:
-        return not any(record.fault for record in self.records)
-
-
-@dataclass
-class Group:
-    """Rollouts over the same tasks, whose rewards are compared with each other."""
-
-    number: int
-    rollouts: list[Rollout]
-    episodes: int
-    """How many the executor really played."""
-
-    @property
-    def usable(self) -> list[Rollout]:
-        """A rollout that met a fault has no reward, and a lone survivor has none to be compared with."""
-        whole = [rollout for rollout in self.rollouts if rollout.whole]
-        return whole if len(whole) > 1 else []
+REDRAWN = 1_000_003
+"""A redrawn group is the one this much further on, which no run reaches by itself."""
 
 
 class Rollouts:
@@ -68,26 +43,35 @@ class Rollouts:
         self._replay = ReplayGain(self.replayer) if self.replayer and config.rewards.replay else None
         self.terms: list[Term] = make_terms(models, self._replay)
         self.groups = Groups(env.tasks("train"), config.grouping, config.seed)
-        self.library = list(SkillRepo.load(config.train.library)) if config.train.library else []
 
     def numbers(self, step: int) -> range:
         """The groups of a step. Steps count from 1."""
         return range((step - 1) * self.config.train.groups, step * self.config.train.groups)
 
-    def fresh_method(self, name: str = "skillos") -> Any:
-        """A method of its own. SkillOS's repository holds the starting library, if there is one."""
-        method = methods.make(name, self.kit)
-        if isinstance(method, SkillOS):
-            for skill in self.library:
-                method.repo.change(None, skill)
-        return method
+    def fresh_method(self, name: str = "skillos", kit: Kit | None = None) -> Any:
+        """A method of its own. A curator's repository holds the starting library, if there is one."""
+        library = self.config.train.library
+        keys = {"library": library} if library and name in ("skillos", "shuffled") else {}
+        return methods.make(name, kit or self.kit, **keys)
 
     async def step(self, numbers: Iterable[int], tick: Callable[[], None] = lambda: None) -> list[Group]:
         """Play the numbered groups at once."""
-        played = await together(self.compare(number, tick) for number in numbers)
+        played = await together(self._draw(number, tick) for number in numbers)
         if self._replay:
             self._replay.forget()
         return [group for groups in played for group in groups]
+
+    async def _draw(self, number: int, tick: Callable[[], None]) -> list[Group]:
+        """A group whose rewards all tie gives no gradient, so `train.redraws` others may be tried."""
+        played = groups = await self.compare(number, tick)
+        for redraw in range(1, self.config.train.redraws + 1):
+            if not all(ties(group, self.terms) for group in groups):
+                break
+            for group in groups:
+                group.redrawn = True
+            groups = await self.compare(number + redraw * REDRAWN)
+            played = played + groups
+        return played
 
     async def compare(self, number: int, tick: Callable[[], None] = lambda: None) -> list[Group]:
         """All the comparisons that one group of tasks gives."""
@@ -96,18 +80,22 @@ class Rollouts:
     async def play(self, number: int, tick: Callable[[], None] = lambda: None) -> Group:
         """All the rollouts of one group, at once and with no barrier between them."""
         tasks = self.groups[number]
-        shared = Shared(self.executor, self.judge, tasks[0], self.config.train.share_episodes)
+        shared = EpisodeCache(self.executor, self.judge, tasks[0], self.config.train.share_episodes)
         members = range(self.config.train.rollouts)
         rollouts = await together(self._rollout(tasks, shared, number, member, tick) for member in members)
         return Group(number, rollouts, shared.episodes if self.plays else 0)
 
     async def _rollout(
-        self, tasks: Sequence[Task], shared: Shared, number: int, member: int, tick: Callable[[], None]
+        self, tasks: Sequence[Task], shared: EpisodeCache, number: int, member: int, tick: Callable[[], None]
     ) -> Rollout:
         config = self.config
         seed = seeds.derive(config.seed, "rollout", number, member)
-        luck = seeds.derive(config.seed, "executor", number, 0 if config.train.common_seeds else member)
-        loop = Loop(self.fresh_method(), shared, shared.judge, seed, luck, retries=config.run.retries)
+        executor_seed = seeds.derive(
+            config.seed, "executor", number, 0 if config.train.common_seeds else member
+        )
+        loop = Loop(
+            self.fresh_method(), shared, shared.judge, seed, executor_seed, retries=config.run.retries
+        )
         records, scoring = [], []
         async with task_group() as judges:  # scored beside the next episode, not before it
             async for record in loop.run(tasks):
@@ -124,8 +112,11 @@ class Rollouts:
         if record.fault:
             return {}
         try:
-            with metering(record.usage):
-                return {term.name: await term.score(record, seed) for term in terms}
+            with metering(record.usage), recording(record.exchanges):
+                return {
+                    term.name: await retried(partial(term, record, seed), self.config.run.retries)
+                    for term in terms
+                }
         except Fault as fault:
             log.warning("task %s could not be scored: %s", record.task.id, fault)
             record.fault = str(fault) or "the reward could not be scored"

@@ -2,8 +2,11 @@
 
 import asyncio
 import signal
+import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
+
+from skillos.errors import Stopped
 
 T = TypeVar("T")
 
@@ -13,10 +16,11 @@ class StopSignal:
 
     def __init__(self) -> None:
         self._asked = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGUSR1):
-            asyncio.get_running_loop().add_signal_handler(number, self._asked.set)
+        if threading.current_thread() is threading.main_thread():  # no other gets signals
+            for number in (signal.SIGTERM, signal.SIGUSR1):
+                asyncio.get_running_loop().add_signal_handler(number, self._asked.set)
 
-    async def unless_asked(self, work: Coroutine[Any, Any, T]) -> T | None:
+    async def unless_asked(self, work: Coroutine[Any, Any, T]) -> T:
         task, asked = asyncio.create_task(work), asyncio.create_task(self._asked.wait())
         try:
             await asyncio.wait([task, asked], return_when=asyncio.FIRST_COMPLETED)
@@ -24,4 +28,6 @@ class StopSignal:
             task.cancel()
             asked.cancel()
             await asyncio.wait([task])
-        return None if task.cancelled() else task.result()
+        if task.cancelled():
+            raise Stopped("a signal asked the run to end")
+        return task.result()

@@ -1,35 +1,43 @@
 """The training loop. A back end supplies the curator's sampling, its update and its checkpoints."""
 
 import asyncio
-import json
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
+from skillos import curators, methods
 from skillos.config import Config
 from skillos.envs import Env
 from skillos.errors import Stopped
-from skillos.files import Log, write_text
-from skillos.llm import Sampled
+from skillos.evaluate import rows
+from skillos.faults import MissingBudget
+from skillos.files import Log
+from skillos.llm import Sampled, Usage
 from skillos.llm.roles import Models
-from skillos.methods.records import Entry
+from skillos.llm.usage import tokens
 from skillos.progress import console, progress
-from skillos.train import trials
+from skillos.runs.checkpoints import Checkpoint, Checkpoints
+from skillos.stream.budget import Budget
+from skillos.stream.episodes import EpisodeLog
+from skillos.stream.records import Entry
+from skillos.train import validation
 from skillos.train.advantages import samples
 from skillos.train.branches import make_rollouts
-from skillos.train.checkpoints import Checkpoint, Checkpoints
-from skillos.train.logbook import Logbook
-from skillos.train.metrics import dropped, step_metrics
-from skillos.train.rollouts import Group, Rollouts
+from skillos.train.groups import Group
+from skillos.train.logger import Logger
+from skillos.train.metrics import step_metrics
+from skillos.train.rollouts import Rollouts
+from skillos.train.schedule import learning_rate
 from skillos.train.stopping import StopSignal
 
 T = TypeVar("T")
 
 
-class Players:
+class ProcessGroup:
     """The processes that play the rollouts. Here there is one."""
 
     main = True
@@ -57,14 +65,16 @@ class Trainer(ABC):
         config: Config,
         env: Env,
         models: Models,
-        ranks: Players,
+        ranks: ProcessGroup,
         saved: Checkpoints,
-        logbook: Logbook | None,
+        logger: Logger | None,
     ) -> None:
-        """Only the main rank has a `logbook`, and only it writes. A back end sets `models["curator"]`."""
+        """Only the main rank has a `logger`, and only it writes. A back end sets `models["curator"]`."""
         self.config, self.settings, self.env, self.models = config, config.train, env, models
-        self.ranks, self.saved, self.logbook = ranks, saved, logbook
+        self.ranks, self.saved, self.logger = ranks, saved, logger
         self.stop = StopSignal()
+        self.spent = 0
+        """Tokens, over every resume."""
 
     @cached_property
     def rollouts(self) -> Rollouts:
@@ -72,27 +82,35 @@ class Trainer(ABC):
 
     async def run(self) -> None:
         done = await self._begin()
+        if not done and self.settings.steps and self.settings.validate_every:
+            await self._validate_start()
         for step in range(done + 1, self.settings.steps + 1):
-            started = time.monotonic()
-            mine, groups = await self._play(step)
-            if self._validates(step):  # a stop in validation leaves weights that belong to no finished step
-                self._save(step - 1)
-            update = self._update([s for g in mine for s in samples(g, self.rollouts.terms, self.settings)])
-            row = {"step": step, **step_metrics(groups, self.rollouts.terms), **update}
-            validation = await self._validate(step)
-            row |= {f"val/{name}": value for name, value in trials.figures(validation, self.config).items()}
-            if self.logbook:
-                self.logbook.step({**row, "seconds": time.monotonic() - started}, groups, validation)
-            if validation or step % self.settings.save_every == 0 or step == self.settings.steps:
-                self._save(step, row.get("val/success", row.get("val/replay")))
-        await self._test()
+            await self._step(step)
+        for label in validation.tested(self.config):
+            await self._test(label)
+
+    async def _step(self, step: int) -> None:
+        started, terms, rate = time.monotonic(), self.rollouts.terms, learning_rate(self.settings, step)
+        mine, groups = await self._play(step)
+        if self._validates(step):  # a stop in validation leaves weights that belong to no finished step
+            self._save(step - 1)
+        update = self._update([s for group in mine for s in samples(group, terms, self.settings)], rate)
+        row = {"step": step, **step_metrics(groups, terms), **update, "learning_rate": rate}
+        entries = await self._validate(step) if self._validates(step) else []
+        row |= {f"val/{name}": value for name, value in validation.figures(entries).items()}
+        row |= {"tokens/validation": _tokens(entries)} if entries else {}
+        self.spent += _spent(row)
+        if self.logger:
+            self.logger.step({**row, "seconds": time.monotonic() - started}, groups, terms, entries)
+        if entries or step % self.settings.save_every == 0 or step == self.settings.steps:
+            self._save(step, _score(entries))
 
     @abstractmethod
     def _resume(self, first: Checkpoint, last: Checkpoint) -> None:
         """Go on from `last`, with `first` as the reference."""
 
     @abstractmethod
-    def _update(self, batch: Sequence[tuple[Sampled, float]]) -> dict[str, float]:
+    def _update(self, batch: Sequence[tuple[Sampled, float]], learning_rate: float) -> dict[str, float]:
         """One GRPO step on this rank's samples and their advantages. Returns its metrics."""
 
     @abstractmethod
@@ -118,6 +136,7 @@ class Trainer(ABC):
             self._save(0)
             return 0
         self._resume(found[0], found[-1])
+        self.spent = self.ranks.from_main(sum(map(_spent, self.saved.run.metrics)))
         return found[-1].step
 
     async def _play(self, step: int) -> tuple[list[Group], list[Group]]:
@@ -125,10 +144,11 @@ class Trainer(ABC):
         numbers = self.ranks.mine(self.rollouts.numbers(step))
         tasks = self.settings.rollouts * sum(len(self.rollouts.groups[number]) for number in numbers)
         try:
+            await self._budget().check()
             await self._publish()
             with progress(f"step {step}", tasks) as tick:
                 mine, groups = await self._on_every_rank(self.rollouts.step(numbers, tick))
-            trials.check_missing(dropped(groups), "rollouts", self.config)
+            self._check_missing([group for group in groups if not group.redrawn])
         except Stopped:
             self._save(step - 1)
             raise
@@ -141,45 +161,83 @@ class Trainer(ABC):
         every = self.settings.validate_every
         return bool(every) and (step % every == 0 or step == self.settings.steps)
 
+    def _check_missing(self, groups: Sequence[Group]) -> None:
+        rollouts = [rollout for group in groups for rollout in group.rollouts]
+        lost = len(rollouts) - sum(len(group.usable) for group in groups)
+        faults = [record.fault for rollout in rollouts for record in rollout.records if record.fault]
+        if lost:  # with none left there is nothing to learn from, whatever is allowed
+            share = (
+                0
+                if lost == len(rollouts) and self.config.run.max_missing == 1
+                else self.config.run.max_missing
+            )
+            MissingBudget("rollouts", len(rollouts), share).add(faults[-1], lost)
+
+    async def _validate_start(self) -> None:
+        """Step 0 competes for the best checkpoint, or a run that only got worse would export a loss."""
+        first = self.ranks.from_main(self.saved.all())[0]
+        if first.val_success is None:
+            entries = await self._validate(0)
+            if self.logger:
+                self.logger.start(entries, validation.figures(entries))
+                self.saved.validated(first, _score(entries))
+            self.ranks.wait()
+
     async def _validate(self, step: int) -> list[Entry]:
-        if not self._validates(step):
-            return []
-        return await self._trial("val", "skillos", step, self.settings.validation_streams)
+        numbers = self.ranks.mine(range(self.settings.validation_streams))
+        job = validation.held_out(self.rollouts, "val", "skillos", step, numbers)
+        with TemporaryDirectory() as folder:  # its weights are not saved yet, so it cannot resume
+            return await self._held_out(validation.play(job, Path(folder), Budget("", None)))
 
-    async def _test(self) -> None:
-        """Each method can take hours, so a run that is stopped keeps those that have finished."""
-        tested = {"none": None, "untrained": self.saved.all()[0], "trained": self.saved.best()}
-        tested |= {name: self.saved.best() for name in trials.controls(self.config)}
-        for label, checkpoint in tested.items():
-            step = checkpoint.step if checkpoint else None
-            file = self.saved.tested / f"{label}-{step}.jsonl"
-            if self.logbook:
-                console.print(f"test: {label}" + (f" (step {step})" if checkpoint else ""))
-            if not self.ranks.from_main(file.exists()):
-                if checkpoint:
-                    self._load(checkpoint.curator)
-                entries = await self._trial("test", label, step, self.config.eval.seeds)
-                trials.figures(entries, self.config)  # stops the run if too many are missing
-                if self.ranks.main:
-                    write_text(file, "".join(json.dumps(entry.plain()) + "\n" for entry in entries))
-            if self.ranks.main:
-                self.saved.run.episodes.append(Log(file))
+    async def _test(self, label: str) -> None:
+        checkpoint = self._curator_of(label)
+        step = checkpoint.step if checkpoint else None
+        folder = self.saved.tested / f"{label.replace('/', '-')}-{step}"
+        if self.logger:
+            console.print(f"test: {label}" + (f" (step {step})" if checkpoint else ""))
+        whole = Log(folder.with_name(f"{folder.name}.jsonl"))  # a row that a run of format 1 had finished
+        if not (entries := list(EpisodeLog(whole))):
+            if checkpoint:
+                self._load(checkpoint.curator)
+            job = validation.held_out(
+                self.rollouts, "test", label, step, self.ranks.mine(range(self.config.eval.seeds))
+            )
+            entries = await self._held_out(validation.play(job, folder, self._budget(), self.saved.run.path))
+        self.spent += _tokens(entries)
+        if self.logger:
+            self.logger.episodes.append(entries)
 
-    async def _trial(
-        self, phase: Literal["val", "test"], label: str, step: int | None, streams: int
-    ) -> list[Entry]:
+    def _curator_of(self, label: str) -> Checkpoint | None:
+        if label == "untrained":
+            return self.saved.all()[0]
+        name = "fixed" if label in rows.libraries(self.config) else label
+        return (
+            self.saved.best() if label == "trained" or "curator" in methods.needs(name, self.config) else None
+        )
+
+    async def _held_out(self, work: Coroutine[Any, Any, list[Entry]]) -> list[Entry]:
         await self._publish()
-        numbers = self.ranks.mine(range(streams))
-        _, entries = await self._on_every_rank(trials.trial(self.rollouts, phase, label, step, numbers))
-        return sorted(entries, key=lambda entry: entry.stream)
+        _, entries = await self._on_every_rank(work)
+        return sorted(entries, key=lambda entry: (entry.stream, entry.record.position))
+
+    def _budget(self) -> Budget:
+        return Budget(
+            "train.token_budget", self.settings.token_budget, {"before": Usage(prompt_tokens=self.spent)}
+        )
 
     async def _on_every_rank(self, work: Coroutine[Any, Any, list[T]]) -> tuple[list[T], list[T]]:
-        """This rank's results and all ranks'. Nothing is exchanged until the work is over."""
-        mine = await self.stop.unless_asked(work)
-        parts = self.ranks.gather(mine)
-        if mine is None or None in parts:
-            raise Stopped("a signal asked the run to end")
-        return mine, [result for part in parts for result in part or ()]
+        """This rank's results and all ranks'. If any was stopped, all stop, once their work is over."""
+        mine: list[T] = []
+        stopped = None
+        try:
+            mine = await self.stop.unless_asked(work)
+        except Stopped as reason:
+            stopped = reason
+        parts = self.ranks.gather((mine, stopped))
+        for _, stopped in parts:
+            if stopped:
+                raise stopped
+        return mine, [result for part, _ in parts for result in part]
 
     def _save(self, step: int, val_success: float | None = None) -> None:
         self._keep(step, val_success)
@@ -187,6 +245,27 @@ class Trainer(ABC):
 
     def _keep(self, step: int, val_success: float | None = None) -> None:
         if self.ranks.main and step not in [checkpoint.step for checkpoint in self.saved.all()]:
-            with self.saved.writing(step, val_success) as checkpoint:
+            kept = self.settings.keep == "validated" and val_success is not None
+            with self.saved.writing(step, val_success, kept) as checkpoint:
                 self._write(checkpoint)
-            self.saved.prune(self.settings.keep == "validated")
+                curators.write_tasks(checkpoint.curator, self._trained_on)
+            self.saved.prune()
+
+    @cached_property
+    def _trained_on(self) -> set[str]:
+        earlier = curators.trained_on(self.settings.init) if self.settings.init else set()
+        return earlier | set(map(self.env.digest, self.env.tasks("train")))
+
+
+def _score(entries: Sequence[Entry]) -> float | None:
+    """What chooses the best checkpoint: success, or replay where no game is played."""
+    measured = validation.figures(entries)
+    return measured.get("success", measured.get("replay"))
+
+
+def _tokens(entries: Sequence[Entry]) -> int:
+    return sum(tokens(entry.record.usage) for entry in entries)
+
+
+def _spent(row: Mapping[str, float]) -> int:
+    return int(sum(value for key, value in row.items() if key.startswith("tokens/")))

@@ -7,11 +7,11 @@ from skillos.agents import Context, Episode, Outcome, Turn, Verdict
 from skillos.agents.curator import TOOL_LINES, Curator
 from skillos.agents.executor import ModelExecutor
 from skillos.agents.judges import ContentJudge, OutcomeJudge
-from skillos.agents.prompt import CUT, Prompt
 from skillos.config.roles import ContentJudgeRole, CuratorRole, ExecutorRole, JudgeRole
 from skillos.envs import Env, Observation, Task
 from skillos.errors import InputError
 from skillos.llm import Reply
+from skillos.llm.prompt import CUT, Prompt
 from skillos.skills import Skill
 from tests.helpers import Scripted, text_of
 

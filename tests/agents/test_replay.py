@@ -11,8 +11,8 @@ from skillos.envs import Env, Observation, Task
 from skillos.errors import InputError
 from skillos.llm import Likelihood, Reply, Scores
 from skillos.methods import Kit, make
-from skillos.methods.loop import Loop
 from skillos.skills import Skill
+from skillos.stream.loop import Loop
 from tests.helpers import Scripted, models
 
 TASK = Task("1", "leave the house")

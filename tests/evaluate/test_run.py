@@ -5,7 +5,7 @@ import pytest
 
 from skillos import InputError, Skill, SkillRepo
 from skillos.errors import Fault, Stopped
-from skillos.evaluate.figures import grouped, tokens
+from skillos.evaluate.metrics import grouped, tokens
 from skillos.evaluate.run import evaluate
 from skillos.files import Log
 from skillos.runs import RunFolder

@@ -7,7 +7,7 @@ import pytest
 from skillos import Skill
 from skillos.agents import Context, Episode, Outcome, Turn, Verdict
 from skillos.evaluate import table
-from skillos.evaluate.figures import figures
+from skillos.evaluate.metrics import figures
 from skillos.evaluate.summary import finish, summarise
 from skillos.llm import Reply, Usage
 from skillos.methods import Lesson

@@ -11,8 +11,8 @@ from skillos.agents import Context, Episode, Outcome, Turn, Verdict
 from skillos.config import Config
 from skillos.envs import Task
 from skillos.envs.routing import TEAMS
-from skillos.methods.records import Entry, Record
 from skillos.runs import RunFolder
+from skillos.stream.records import Entry, Record
 from tests.helpers import Scripted, insert, text_of, update
 
 

@@ -9,7 +9,7 @@ from skillos.envs import Env, Task
 from skillos.llm import Usage
 from skillos.llm.usage import charge
 from skillos.methods import Kit
-from skillos.methods.workshop import prepare
+from skillos.methods.offline import prepare
 from skillos.skills import Skill, SkillRepo
 from tests.helpers import Scripted, Words, models
 

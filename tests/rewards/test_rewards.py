@@ -43,14 +43,12 @@ async def test_compression_can_be_negative():
 
 
 async def test_claiming_an_edit_earns_nothing_unless_silence_is_paid():
-    """Pitfall 5."""
     for silence in (0, 0.5):
         found, _ = await rewards(["I have added the skill."] * 3, silence=silence)
         assert (found["reward/function_call"], found["repo_size"], found["gaming/silent"]) == (silence, 0, 6)
 
 
 async def test_edits_that_leave_no_new_text_earn_no_content_reward():
-    """Pitfall 36."""
     replies = [
         insert("a") + insert("b") + delete("b"),
         update("a", new_content=content()),

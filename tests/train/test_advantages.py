@@ -26,7 +26,6 @@ def test_credit_per_step_counts_only_what_follows(discount, lead):
 
 
 def test_tiny_differences_stay_tiny_and_equal_rewards_give_exact_zeros():
-    """Pitfall 9."""
     tiny = advantages([scored(calls=[value]) for value in (0, 0, 0, 0.002)], [CALLS], Train())
     assert tiny.flatten() == pytest.approx([-0.00025, -0.00025, -0.00025, 0.00075])
     assert not advantages([scored(calls=[0.1, 0.7])] * 3, [CALLS], Train(credit="step")).any()

@@ -7,7 +7,7 @@ import pytest
 from skillos.cli.compose import compose
 from skillos.errors import InputError
 from skillos.train import train
-from skillos.train.demonstrations import Demonstration, read_demonstrations
+from skillos.train.sft import Demonstration, read_demonstrations
 
 
 @pytest.mark.parametrize(

@@ -16,13 +16,13 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from skillos import Skill, SkillRepo, cli
-from skillos.agents.prompt import Prompt
 from skillos.config import Config
+from skillos.curators import curator_settings
 from skillos.llm import Request
 from skillos.llm.local.tiny import locate
+from skillos.llm.prompt import Prompt
 from skillos.llm.roles import Models
 from skillos.skills.tools import TOOLS
-from skillos.train.curators import curator_settings
 from tests.helpers import insert
 from tests.serve.support import CHAT, TALLY, server_process
 

@@ -9,8 +9,8 @@ import pytest
 from skillos.config import Config
 from skillos.llm.local import LocalModel
 from skillos.runs import RunFolder
+from skillos.runs.checkpoints import Checkpoints
 from skillos.train import train, trainer
-from skillos.train.checkpoints import Checkpoints
 from tests.micro import micro_config, micro_settings, write_micro_model
 
 pytestmark = pytest.mark.slow

@@ -19,7 +19,7 @@ from safetensors.torch import load_file
 
 from skillos.cli import main
 from skillos.runs import RunFolder
-from skillos.train.checkpoints import Checkpoints
+from skillos.runs.checkpoints import Checkpoints
 from skillos.train.torch_backend.learner import Learner
 from tests.micro import Follower, Worlds, micro_settings, write_micro_model
 from tests.processes import two_ranks
@@ -113,7 +113,6 @@ def test_the_same_command_resumes_after_a_signal(recipe, unbroken, tmp_path, num
 
 
 def test_a_finished_run_can_be_made_longer(recipe, unbroken, tmp_path):
-    """Pitfall 13."""
     main(arguments(recipe, tmp_path, "train.steps=2"))
     main(arguments(recipe, tmp_path))
     assert_same(tmp_path, unbroken)
@@ -122,7 +121,7 @@ def test_a_finished_run_can_be_made_longer(recipe, unbroken, tmp_path):
 def test_a_full_disk_in_a_save_leaves_the_last_whole_checkpoint(
     recipe, unbroken, tmp_path, monkeypatch, capsys
 ):
-    """Pitfall 34. What a kill would have left of the save is put there too."""
+    """What a kill would have left of the save is put there too."""
     save = Learner.save
 
     def failing(self, folder):
@@ -189,7 +188,7 @@ def test_two_ranks_with_unequal_work_and_pace_make_the_same_updates_as_one(recip
 
 
 def test_wandb_gets_each_resumption_as_a_segment_on_our_step_axis(recipe, tmp_path, monkeypatch):
-    """Pitfall 35, with the real client, offline."""
+    """With the real client, offline."""
     wandb = pytest.importorskip("wandb")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     segments, finish = [], wandb.Run.finish

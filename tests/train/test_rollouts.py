@@ -6,10 +6,10 @@ import pytest
 from skillos.errors import Fault
 from skillos.rewards import Term
 from skillos.skills import SkillRepo
-from skillos.train.demonstrations import demonstrations
 from skillos.train.metrics import step_metrics
 from skillos.train.rollouts import Group
-from skillos.train.trials import trial
+from skillos.train.sft import demonstrations
+from skillos.train.validation import trial
 from tests.helpers import insert
 from tests.train.scripted import scored, scripted_rollouts
 
@@ -22,7 +22,6 @@ def distinct_skills():
 
 
 async def test_rollouts_share_their_tasks_and_never_a_repository():
-    """Pitfall 15."""
     rollouts, roles = scripted_rollouts({"train": {"rollouts": 4}}, distinct_skills())
     group = await rollouts.play(0)
     for rollout in group.rollouts:
@@ -34,7 +33,6 @@ async def test_rollouts_share_their_tasks_and_never_a_repository():
 
 
 async def test_validation_leaves_the_starting_library_and_later_rollouts_as_they_were(tmp_path):
-    """Pitfall 14."""
     library = SkillRepo()
     library.apply(insert("given", "Any", EVERY_WORD))
     library.save(tmp_path)

@@ -16,7 +16,8 @@ from pydantic import PositiveFloat, PositiveInt, TypeAdapter
 from skillos import seeds
 from skillos.envs import identity
 from skillos.envs.alfworld import data
-from skillos.envs.base import Env, Game, Observation, Task, Transcript
+from skillos.envs.base import Env
+from skillos.envs.game import Game, Observation, Task, Transcript
 from skillos.envs.workers import Pool
 from skillos.errors import InputError, unknown
 from skillos.files import read_text, write_text

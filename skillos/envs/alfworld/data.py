@@ -9,8 +9,8 @@ from zipfile import BadZipFile, ZipFile
 
 from filelock import FileLock
 
-from skillos.envs.base import Task
 from skillos.envs.download import download
+from skillos.envs.game import Task
 from skillos.errors import Fault, InputError
 from skillos.files import read_text, write_text
 from skillos.progress import progress

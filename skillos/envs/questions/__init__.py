@@ -1,6 +1,6 @@
 """Tasks of one turn: a question, a reply and a grader. Mathematics, science and the user's own table."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,22 +11,22 @@ from pydantic import PositiveFloat, PositiveInt
 
 from skillos import plugins
 from skillos.envs import identity
-from skillos.envs.base import Env, Game, Observation, Task
+from skillos.envs.base import Env
+from skillos.envs.game import Game, Observation, Task
 from skillos.envs.questions.answers import boxed, same_text
 from skillos.envs.questions.choices import chosen, listed
+from skillos.envs.questions.referee import marked_right
 from skillos.envs.questions.table import Question, QuestionTable
 from skillos.envs.splits import SPLITS
 from skillos.envs.workers import Pool
 from skillos.errors import InputError, unknown
+from skillos.llm.roles import Models
 from skillos.progress import console
 
 MAX_MATH_CHARS = 2000
 """A longer box is a runaway reply, on which the parser would only time out."""
 TELLING_CHARS = 40
 """A question this long is known by how it starts, whatever options or instructions follow."""
-
-Referee = Callable[[str, str, str], Awaitable[bool]]
-"""Given a question, its reference answer and a reply: whether the reply is right."""
 
 
 @dataclass
@@ -57,8 +57,13 @@ class Table(QuestionTable, Env):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._pool = Pool("skillos.envs.questions.maths:equal", self.workers, self.timeout)
-        self.referee: Referee | None = None
-        """The `judge` grader. It needs a model, so `make_executor` sets it."""
+
+    def needs(self) -> Sequence[str]:
+        return ("judge",) if self.grader == "judge" else ()
+
+    def connect(self, models: Models) -> None:
+        super().connect(models)
+        self._judge_tokens = models.config.judge.max_prompt_tokens
 
     def tasks(self, split: str) -> list[Task]:
         if split == "all":
@@ -94,9 +99,8 @@ class Table(QuestionTable, Env):
             if not 0 < len(box) <= MAX_MATH_CHARS:
                 return False
             return any([await self._pool.call(key, box, text) for key in question.answers])
-        if self.referee is None:
-            raise InputError("env.grader=judge needs a model: set the environment's `referee`")
-        return await self.referee(text, "\nor: ".join(question.answers), reply)
+        reference = "\nor: ".join(question.answers)
+        return await marked_right(self.models["judge"], self._judge_tokens, text, reference, reply)
 
 
 @dataclass(kw_only=True)

@@ -12,7 +12,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from skillos import seeds
-from skillos.envs.base import Task
+from skillos.envs.game import Task
 from skillos.envs.questions.answers import plain, result, same_text
 from skillos.envs.questions.choices import chosen, listed
 from skillos.envs.questions.hub import read_dataset

@@ -15,7 +15,8 @@ from typing import ClassVar
 from pydantic import PositiveInt
 
 from skillos import seeds
-from skillos.envs.base import Env, Game, Observation, Task
+from skillos.envs.base import Env
+from skillos.envs.game import Game, Observation, Task
 from skillos.errors import InputError, unknown
 from skillos.skills import Skill
 from skillos.skills.bm25 import terms

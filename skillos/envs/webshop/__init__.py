@@ -14,12 +14,13 @@ import numpy as np
 from filelock import FileLock
 
 from skillos.envs import identity
-from skillos.envs.base import Env, Game, Task
+from skillos.envs.base import Env
 from skillos.envs.download import download
+from skillos.envs.game import Game, Task
 from skillos.envs.webshop import data, reward
 from skillos.envs.webshop.game import ShopGame
 from skillos.envs.webshop.goals import Goal, draw
-from skillos.envs.webshop.index import Index, build
+from skillos.envs.webshop.index import ProductIndex, build
 from skillos.envs.workers import Pool
 from skillos.errors import InputError, unknown
 from skillos.progress import console
@@ -125,14 +126,14 @@ class WebShop(Env):
         return draw(self._shop, self.goals, self.seed)
 
     @cached_property
-    def _shop(self) -> Index:
+    def _shop(self) -> ProductIndex:
         if not self._is_indexed():
             if missing := [file for file in self._files if not file.exists()]:
                 raise self._not_ready(f"{missing[0]} is missing")
             if self._catalogue == "full":  # it takes minutes, for which no job should hold its GPUs
                 raise self._not_ready(f"the index {self._index} is missing or out of date")
             self._build()
-        return Index(self._index)
+        return ProductIndex(self._index)
 
     @cached_property
     def _tagger(self) -> str:
@@ -159,7 +160,7 @@ class WebShop(Env):
         """The original's files may be deleted afterwards, but any that are there must be those indexed."""
         if not self._index.exists():
             return False
-        sizes = Index(self._index).about["sizes"]
+        sizes = ProductIndex(self._index).about["sizes"]
         return all(sizes.get(file.name) == file.stat().st_size for file in self._files if file.exists())
 
     def _build(self) -> None:

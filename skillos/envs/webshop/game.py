@@ -5,8 +5,8 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
-from skillos.envs.base import Observation
-from skillos.envs.webshop.index import Index
+from skillos.envs.game import Observation
+from skillos.envs.webshop.index import ProductIndex
 from skillos.envs.webshop.products import Product
 
 PER_PAGE = 10
@@ -33,7 +33,9 @@ Page = tuple[list[str], dict[str, Place]]
 
 
 class ShopGame:
-    def __init__(self, index: Index, text: str, score: Callable[[int, list[str]], Awaitable[float]]) -> None:
+    def __init__(
+        self, index: ProductIndex, text: str, score: Callable[[int, list[str]], Awaitable[float]]
+    ) -> None:
         """`score` rates the purchase of a product with some option values."""
         self._index, self._text, self._score = index, text, score
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from skillos.envs.webshop.index import Index
+from skillos.envs.webshop.index import ProductIndex
 
 SHUFFLE_SEED = 233
 CAPS = range(10, 1000, 10)
@@ -31,7 +31,7 @@ class Goal:
         return self.wish + ending
 
 
-def draw(index: Index, kind: str, seed: int) -> tuple[np.ndarray, list[Goal]]:
+def draw(index: ProductIndex, kind: str, seed: int) -> tuple[np.ndarray, list[Goal]]:
     """Each product's price, and the goals in the order that gives them their ids."""
     rng, ranges = random.Random(seed), index.prices()
     prices, ranged = ranges[:, 0].copy(), ~np.isnan(ranges[:, 1])

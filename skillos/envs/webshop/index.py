@@ -16,7 +16,7 @@ import numpy as np
 from skillos.envs.webshop.products import Product, read_by_asin, read_products
 from skillos.envs.webshop.search import BLOCK, Block, Ranking, terms
 from skillos.errors import InputError
-from skillos.runs import check_format
+from skillos.formats import check_format
 
 FORMAT = 1
 HITS = 50
@@ -32,7 +32,7 @@ _TABLES = """
 """
 
 
-class Index:
+class ProductIndex:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.about: dict[str, Any] = json.loads(self._rows("SELECT json FROM about")[0][0])

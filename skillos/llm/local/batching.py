@@ -23,7 +23,7 @@ class Work(Protocol):
 
 
 @dataclass
-class Job:
+class Waiting:
     work: Work
     item: Any
     tokens: int
@@ -34,11 +34,11 @@ class Batcher:
     """One batch at a time for all the models of a process, so that what shares a batch is repeatable."""
 
     def __init__(self) -> None:
-        self._waiting: list[Job] = []
+        self._waiting: list[Waiting] = []
         self._worker: asyncio.Task[None] | None = None
 
     async def submit(self, work: Work, item: Any, tokens: int) -> Any:
-        self._waiting.append(job := Job(work, item, tokens))
+        self._waiting.append(job := Waiting(work, item, tokens))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._serve())
         return await job.result
@@ -57,10 +57,10 @@ class Batcher:
         self._waiting = [job for job in self._waiting if not job.result.done()]
         return bool(self._waiting)
 
-    def _next_batch(self) -> list[Job]:
+    def _next_batch(self) -> list[Waiting]:
         # Quick work goes first: its callers then join the slow batch, which costs little more for being full.
         work = next((job.work for job in self._waiting if job.work.quick), self._waiting[0].work)
-        batch: list[Job] = []
+        batch: list[Waiting] = []
         rest, longest = [], 0
         for job in self._waiting:
             size = (len(batch) + 1) * max(longest, job.tokens)
@@ -72,7 +72,7 @@ class Batcher:
         self._waiting = rest
         return batch
 
-    async def _run(self, batch: list[Job]) -> None:
+    async def _run(self, batch: list[Waiting]) -> None:
         def wanted() -> bool:
             return not all(job.result.done() for job in batch)
 

@@ -55,7 +55,11 @@ class Draft:
 
 
 def sample(
-    model: Any, drafts: Sequence[Draft], sampling: Sampling, stop: Container[int], wanted: Callable[[], bool]
+    model: Any,
+    drafts: Sequence[Draft],
+    sampling: Sampling,
+    stop: Container[int],
+    wanted: Callable[[], bool],
 ) -> None:
     """Write each draft's reply, up to a `stop` token or its limit, for as long as they are `wanted`."""
     for batch in [drafts] if packable(model) else [[draft] for draft in drafts]:
@@ -63,7 +67,11 @@ def sample(
 
 
 def _sample_together(
-    model: Any, drafts: Sequence[Draft], sampling: Sampling, stop: Container[int], wanted: Callable[[], bool]
+    model: Any,
+    drafts: Sequence[Draft],
+    sampling: Sampling,
+    stop: Container[int],
+    wanted: Callable[[], bool],
 ) -> None:
     guessing = packable(model) and all(draft.prediction for draft in drafts)
     prompts = {prompt: row for row, prompt in enumerate(dict.fromkeys(draft.prompt for draft in drafts))}
@@ -103,7 +111,11 @@ def _regroup(drafts: Sequence[Draft]) -> tuple[list[int], list[Draft]]:
 
 
 def _draw_while_guessed(
-    logits: Tensor, drafts: Sequence[Draft], tokens: list[list[int]], sampling: Sampling, stop: Container[int]
+    logits: Tensor,
+    drafts: Sequence[Draft],
+    tokens: list[list[int]],
+    sampling: Sampling,
+    stop: Container[int],
 ) -> None:
     """Every token is drawn as usual. A right guess only means that the next one's logits are ready."""
     for place in range(logits.shape[1]):

@@ -53,7 +53,7 @@ def read(model: Any, paths: Sequence[Path], budget: int) -> list[dict[int, Logpr
 
 
 def logits_of(model: Any, hidden: Tensor) -> Tensor:
-    """The output layer, with the cap that Gemma and the scale that Granite, Cohere and Falcon put after it."""
+    """The output layer, then Gemma's cap or the scale of Granite, Cohere and Falcon."""
     config = model.config.get_text_config()
     logits = model.get_output_embeddings()(hidden).float()
     if cap := getattr(config, "final_logit_softcapping", None):

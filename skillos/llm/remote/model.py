@@ -17,7 +17,7 @@ from skillos.llm.base import Message, Reply, Request, Scores, Target, Usage, mos
 from skillos.llm.likelihood import pick
 from skillos.llm.remote import scoring
 from skillos.llm.remote.server import Overflow, Replicas, Server, Unsupported
-from skillos.llm.remote.wire import Chat, Counted, Scored, chat_body, defused
+from skillos.llm.remote.wire import ChatCompletion, Counted, Scored, chat_body, defused
 
 log = logging.getLogger(__name__)
 
@@ -104,14 +104,14 @@ class RemoteModel:
             return min(most, context - self.count(request.messages))
         return most
 
-    async def _chat(self, server: Server, provider: str, request: Request, room: int) -> Chat:
+    async def _chat(self, server: Server, provider: str, request: Request, room: int) -> ChatCompletion:
         if room < 1:
             raise Overflow
         while True:
             body = chat_body(provider, self.settings, request, room)
             body = {name: value for name, value in body.items() if name not in self._unsupported}
             try:
-                return await server.ask("chat/completions", body, Chat)
+                return await server.ask("chat/completions", body, ChatCompletion)
             except Unsupported as error:  # OpenAI's reasoning models fix their own sampling
                 if error.field not in body.keys() & {"temperature", "top_p"}:
                     raise

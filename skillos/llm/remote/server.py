@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 from skillos import secrets
 from skillos.config.roles import Source
 from skillos.errors import Fault, InputError
-from skillos.llm.remote.wire import HOSTED, Listing
+from skillos.llm.remote.wire import HOSTED, ModelList
 
 log = logging.getLogger(__name__)
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -69,15 +69,15 @@ class Server:
         self.busy = 0
         self.failed_at = float("-inf")
         self._answered: set[str] = set()
-        self._listing: Listing | None = None
+        self._listing: ModelList | None = None
 
-    async def listing(self, fresh: bool = False) -> Listing:
+    async def listing(self, fresh: bool = False) -> ModelList:
         async with self._asking:
             if fresh or self._listing is None:
                 with self._errors("models"):
                     answer = await self._client.get(f"{self.url}/models", cast_to=bytes)
                 try:
-                    self._listing = Listing.model_validate_json(answer)
+                    self._listing = ModelList.model_validate_json(answer)
                 except ValidationError:
                     raise InputError(f"{self.url} does not list its models as OpenAI's API does") from None
         return self._listing

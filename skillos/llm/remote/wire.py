@@ -74,7 +74,7 @@ class Card(BaseModel):
     meta: dict[str, Any] | None = None
 
 
-class Listing(BaseModel):
+class ModelList(BaseModel):
     data: list[Card]
 
     @property
@@ -141,7 +141,7 @@ class Tokens(BaseModel):
         )
 
 
-class Chat(BaseModel):
+class ChatCompletion(BaseModel):
     choices: list[Choice] = Field(min_length=1)
     usage: Tokens | None = None
 

@@ -1,7 +1,7 @@
 """ASSAY: measure what each skill does to each task, repair the library, and mask skills per task."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -16,22 +16,28 @@ from skillos.errors import InputError
 from skillos.methods.assay import effects, sources
 from skillos.methods.assay.effects import Effects
 from skillos.methods.assay.restructure import EXACT, Restructuring, protected
-from skillos.methods.assay.settings import Keys
-from skillos.methods.base import given_library
+from skillos.methods.assay.settings import AssaySettings
 from skillos.methods.builder import Builder
-from skillos.methods.workshop import Attempt, Workshop, repo_of, success, won
+from skillos.methods.offline import Attempt, BuildContext, repo_of, success, won
 from skillos.progress import console
 from skillos.skills import Skill, SkillRepo
+from skillos.stream.method import given_library
 
 MAX_REGRESSION_EPISODES = 4000
 
 
 @dataclass
-class Assay(Keys):
+class Assay(AssaySettings):
+    @classmethod
+    def needs(cls, options: Mapping[str, Any]) -> Sequence[str]:
+        """With no library given, it first has one curated."""
+        curates = not options.get("library") and options.get("base", "skillos") == "skillos"
+        return ("builder", "curator", "judge") if curates else ("builder",)
+
     def __post_init__(self) -> None:
         if self.estimator == "regression" and self.dev_tasks * self.masks > MAX_REGRESSION_EPISODES:
             raise InputError(f"method.assay: regression takes {MAX_REGRESSION_EPISODES:,} episodes at most")
-        self.skills = list(given_library(self.library)) if self.library else []
+        self.skills = list(given_library(self.kit, self.library)) if self.library else []
         self.dev: list[str] = []
         self.cells: dict[str, list[float]] = {}
         """Each measured skill's effect on each of the `dev` texts."""
@@ -47,26 +53,26 @@ class Assay(Keys):
             kept = self._unmasked(weights)
         return await self._context(task, kept, seed)
 
-    async def prepare(self, shop: Workshop) -> SkillRepo:
-        given = self.skills if self.library else await sources.built(self, shop)
+    async def prepare(self, build: BuildContext) -> SkillRepo:
+        given = self.skills if self.library else await sources.built(self, build)
         added = sources.templates(self.kit.prompts) if self.templates else []
         self.skills = list({skill.name: skill for skill in [*added, *given]}.values())
         skills = [skill for skill in self.skills if not protected(skill)]
-        tasks, story = shop.val[: self.dev_tasks], {}
+        tasks, story = build.val[: self.dev_tasks], {}
         if skills and (self.restructure or self.masking):
-            found, story["before"] = await self._measure(shop, tasks, skills, "before")
+            found, story["before"] = await self._measure(build, tasks, skills, "before")
             if self.restructure:
-                builder = Builder(shop.kit, shop.seed, shop.counts)
-                repair = Restructuring(self, builder, tasks, lambda some: self._trial(shop, tasks, some))
+                builder = Builder(build.kit, build.seed, build.counts)
+                repair = Restructuring(self, builder, tasks, lambda some: self._trial(build, tasks, some))
                 skills, story["fates"] = await repair(skills, found)
                 self.skills = self._protected + skills
             if self.masking and skills:
                 if story.get("fates"):
-                    found, story["after"] = await self._measure(shop, tasks, skills, "after")
+                    found, story["after"] = await self._measure(build, tasks, skills, "after")
                 self.dev = [task.text for task in tasks]
                 self.cells = {s.name: row.tolist() for s, row in zip(skills, found.cells, strict=True)}
             about = {"estimator": self.estimator, "tasks": [task.text for task in tasks]}
-            shop.write_json("attribution.json", about | story)
+            build.write_json("attribution.json", about | story)
         # A folder cannot be masked per task, so it is masked for the average one.
         return repo_of(self._unmasked(np.ones(len(tasks)) / len(tasks)), self.library)
 
@@ -96,31 +102,31 @@ class Assay(Keys):
 
     async def _attempt(self, task: Task, skills: Sequence[Skill], seed: int, repeat: int = 0) -> Attempt:
         context = await self._context(task, skills, seeds.derive(seed, task.id, repeat))
-        # A greedy executor has no luck, so masks that leave it the same prompt share one episode.
+        # A greedy executor draws nothing at random, so masks that leave it the same prompt share one episode.
         return Attempt(
             task, replace(context, temperature=self.temperature), repeat if self.temperature else 0
         )
 
     async def _trial(
-        self, shop: Workshop, tasks: Sequence[Task], skills: list[Skill]
+        self, build: BuildContext, tasks: Sequence[Task], skills: list[Skill]
     ) -> list[Episode | None]:
-        return await shop.run(
-            "assay: safety gate", [await self._attempt(t, skills, shop.seed) for t in tasks]
+        return await build.run(
+            "assay: safety gate", [await self._attempt(t, skills, build.seed) for t in tasks]
         )
 
     async def _measure(
-        self, shop: Workshop, tasks: Sequence[Task], skills: list[Skill], when: str
+        self, build: BuildContext, tasks: Sequence[Task], skills: list[Skill], when: str
     ) -> tuple[Effects, dict[str, Any]]:
         """The effects, and their entry in `attribution.json`."""
-        rng = np.random.default_rng(seeds.derive(shop.seed, "masks", when))
+        rng = np.random.default_rng(seeds.derive(build.seed, "masks", when))
         draw = effects.random_masks if self.estimator == "paper" else effects.balanced_masks
         masks = draw(rng, len(tasks), self.masks, len(skills), self.keep)
         attempts = [
-            await self._attempt(task, list(compress(skills, mask)), shop.seed, number)
+            await self._attempt(task, list(compress(skills, mask)), build.seed, number)
             for task, own in zip(tasks, masks, strict=True)
             for number, mask in enumerate(own)
         ]
-        episodes = await shop.run("assay: measuring", attempts)
+        episodes = await build.run("assay: measuring", attempts)
         outcomes = np.array([won(e) if e else np.nan for e in episodes], float).reshape(len(tasks), -1)
         if self.estimator == "paper":
             found = effects.differences(masks, outcomes)

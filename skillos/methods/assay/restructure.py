@@ -7,12 +7,12 @@ import numpy as np
 from pydantic.json_schema import SkipJsonSchema
 
 from skillos.agents import Episode
-from skillos.agents.prompt import cut_middle
 from skillos.envs import Task
+from skillos.llm.prompt import cut_middle
 from skillos.methods.assay.effects import Effects
-from skillos.methods.assay.settings import Keys
+from skillos.methods.assay.settings import AssaySettings
 from skillos.methods.builder import Answer, Builder, Draft, renamed
-from skillos.methods.workshop import each, gain
+from skillos.methods.offline import each, gain
 from skillos.skills import Skill
 
 PROTECTED = ("tpl-", "shr-", "api-")
@@ -36,7 +36,7 @@ class Split(Answer):
 
 @dataclass(frozen=True)
 class Restructuring:
-    keys: Keys
+    keys: AssaySettings
     builder: Builder
     tasks: Sequence[Task]
     trial: Callable[[list[Skill]], Awaitable[list[Episode | None]]]

@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from skillos.methods.offline import OfflineMethod, Share
 from skillos.methods.retrieval import Retrieving
-from skillos.methods.workshop import Prepared, Share
 
 
 @dataclass
-class Keys(Prepared, Retrieving):
+class AssaySettings(OfflineMethod, Retrieving):
     library: Path | None = None
     """A folder of skills to repair. It is only read."""
     base: Literal["skillos", "skillx", "wikiskill"] = "skillos"

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 
 from skillos.agents import Context, Episode
-from skillos.agents.prompt import Prompt
 from skillos.envs import Task
+from skillos.llm.prompt import Prompt
 from skillos.methods.builder import Answer, Builder, Text
+from skillos.methods.offline import BuildContext, each, success
 from skillos.methods.skillx.library import tools_used
-from skillos.methods.skillx.settings import Keys
-from skillos.methods.workshop import Workshop, each, success
+from skillos.methods.skillx.settings import SkillXSettings
 
 
 class NewTask(Answer):
     task: Text
 
 
-def guidance(keys: Keys, episodes: Sequence[Episode]) -> Context:
+def guidance(keys: SkillXSettings, episodes: Sequence[Episode]) -> Context:
     tools = keys.kit.tools
     kinds: dict[str, list[str]] = {"unused": [], "risky": [], "stable": []}
     for tool in tools:
@@ -29,20 +29,20 @@ def guidance(keys: Keys, episodes: Sequence[Episode]) -> Context:
     return Context(text, temperature=keys.explore_temperature)
 
 
-async def new_tasks(shop: Workshop, builder: Builder, explorations: Sequence[Episode]) -> list[Task]:
+async def new_tasks(build: BuildContext, builder: Builder, explorations: Sequence[Episode]) -> list[Task]:
     """One task from each exploration, where the environment can pose and check it."""
-    if shop.pose is None:
+    if build.pose is None:
         return []
 
     async def write(episode: Episode) -> NewTask | None:
         long = {"trajectory": episode.trajectory, "task": episode.task.text}
         return await builder.ask("skillx/pose", NewTask, long)
 
-    known = {task.text for task in shop.train}
+    known = {task.text for task in build.train}
     tasks = []
     for episode, new in zip(explorations, await each("skillx: new tasks", write, explorations), strict=True):
         if new and new.task not in known:
             known.add(new.task)
-            tasks.append(shop.pose(episode.task, new.task))
-    shop.counts["new_tasks"] += len(tasks)
+            tasks.append(build.pose(episode.task, new.task))
+    build.counts["new_tasks"] += len(tasks)
     return tasks

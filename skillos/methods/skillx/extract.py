@@ -9,9 +9,9 @@ from pydantic import Field, model_validator
 
 from skillos import seeds
 from skillos.agents import Context, Episode
-from skillos.agents.prompt import cut_middle
+from skillos.concurrency import together
+from skillos.llm.prompt import cut_middle
 from skillos.methods.builder import Answer, Builder, Text
-from skillos.methods.loop import together
 from skillos.methods.skillx.library import ToolDraft, at_level, only, tools_of, tools_used, vectors
 from skillos.skills import Skill
 
@@ -20,7 +20,7 @@ SKILLS_SHOWN = 8
 PLAN_TASK_CHARS = 1000
 
 
-class Step(Answer):
+class PlanStep(Answer):
     goal: Text
     tools: list[str] = Field(default_factory=list)
 
@@ -29,14 +29,14 @@ class Step(Answer):
 
 
 class Plan(Answer):
-    steps: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
+    steps: list[PlanStep] = Field(min_length=1, max_length=MAX_STEPS)
 
 
 class Summary(Answer):
     summary: Text
 
 
-class Extraction(Answer):
+class ExtractedSkills(Answer):
     action: Literal["add", "modify", "keep"]
     existing: str = ""
     skill: ToolDraft | None = None
@@ -54,7 +54,7 @@ class Check(Answer):
 
 
 @dataclass(frozen=True)
-class Change:
+class ProposedChange:
     new: Skill
     old: Skill | None = None
     """The skill that it modifies."""
@@ -66,7 +66,7 @@ class Extractor:
     library: Sequence[Skill]
     observation_tokens: int
 
-    async def __call__(self, episode: Episode) -> list[Change]:
+    async def __call__(self, episode: Episode) -> list[ProposedChange]:
         long = {"trajectory": await self._shortened(episode), "task": episode.task.text}
         plan = await self.builder.ask("skillx/plan", Plan, long)
         found = await together(self._functional(long, str(step)) for step in (plan.steps if plan else []))
@@ -93,36 +93,38 @@ class Extractor:
         turns = tuple(replace(turn, observation=text) for turn, text in zip(episode.turns, seen, strict=True))
         return replace(episode, start=start, turns=turns).trajectory
 
-    def _plan(self, episode: Episode, plan: Plan) -> Change:
+    def _plan(self, episode: Episode, plan: Plan) -> ProposedChange:
         """One per task text, so that a later round's plan replaces an earlier one."""
         body = "\n".join(f"{number}. {step}" for number, step in enumerate(plan.steps, start=1))
         task = cut_middle(episode.task.text, PLAN_TASK_CHARS)
         new = at_level(Skill.create(f"plan-{seeds.derive(task) % 16**10:010x}", task, body), "plan")
-        return Change(new, next((old for old in only("plan", self.library) if old.name == new.name), None))
+        return ProposedChange(
+            new, next((old for old in only("plan", self.library) if old.name == new.name), None)
+        )
 
-    async def _functional(self, long: dict[str, str], step: str) -> Change | None:
+    async def _functional(self, long: dict[str, str], step: str) -> ProposedChange | None:
         if shown := only("functional", self.library):
             kit = self.builder.kit
             cosines = await vectors(kit, shown) @ (await kit.models.embedder.embed([step], queries=True))[0]
             shown = [shown[i] for i in np.argsort(-cosines, kind="stable")[:SKILLS_SHOWN]]
         return await self._extract("functional", long, step, shown)
 
-    async def _atomic(self, long: dict[str, str], tool: str) -> Change | None:
+    async def _atomic(self, long: dict[str, str], tool: str) -> ProposedChange | None:
         shown = [skill for skill in only("atomic", self.library) if tool in tools_of(skill)]
         return await self._extract("atomic", long, tool, shown[:SKILLS_SHOWN])
 
     async def _extract(
         self, level: str, long: dict[str, str], subject: str, shown: list[Skill]
-    ) -> Change | None:
+    ) -> ProposedChange | None:
         """A kept skill comes as a change to itself, since it still covers its tools."""
         long = {**long, "library": Context.of(shown).text, "subject": subject}
-        answer = await self.builder.ask("skillx/extract", Extraction, long, level=level)
+        answer = await self.builder.ask("skillx/extract", ExtractedSkills, long, level=level)
         if answer is None:
             return None
         old = next((skill for skill in shown if skill.name == answer.existing), None)
         if answer.action == "keep" or answer.skill is None:
             self.builder.counts["keep"] += 1
-            return Change(old, old) if old else None
+            return ProposedChange(old, old) if old else None
         tools = [subject] if level == "atomic" else answer.skill.tools if self.builder.kit.tools else []
         new = at_level(answer.skill.skill(), level, tools)
         if failed := await self._failed_filter(new, level):
@@ -130,7 +132,7 @@ class Extractor:
             return None
         old = old if answer.action == "modify" else None
         self.builder.counts["modify" if old else "add"] += 1
-        return Change(new, old)
+        return ProposedChange(new, old)
 
     async def _failed_filter(self, skill: Skill, level: str) -> str | None:
         tools = self.builder.kit.tools

@@ -10,9 +10,9 @@ import yaml
 from pydantic import Field
 
 from skillos.agents import Episode
-from skillos.methods.base import Kit
 from skillos.methods.builder import Draft
 from skillos.skills import Skill
+from skillos.stream.method import Kit
 
 Level = Literal["plan", "functional", "atomic"]
 

@@ -8,9 +8,9 @@ from scipy.sparse.csgraph import connected_components
 
 from skillos.agents import Context
 from skillos.methods.builder import Answer, Builder, renamed
-from skillos.methods.skillx.extract import Change
+from skillos.methods.offline import each
+from skillos.methods.skillx.extract import ProposedChange
 from skillos.methods.skillx.library import ToolDraft, at_level, level_of, only, tools_of, vectors
-from skillos.methods.workshop import each
 from skillos.skills import Skill
 
 
@@ -25,7 +25,7 @@ def clusters(rows: np.ndarray, distance: float) -> list[list[int]]:
 
 
 async def updated(
-    builder: Builder, library: Sequence[Skill], changes: Iterable[Change], distance: float, size: int
+    builder: Builder, library: Sequence[Skill], changes: Iterable[ProposedChange], distance: float, size: int
 ) -> list[Skill]:
     changes = list(changes)
     gone = {change.old for change in changes}

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from skillos.methods.offline import OfflineMethod, Share
 from skillos.methods.skillx.library import Level
-from skillos.methods.workshop import Prepared, Share
 
 
 @dataclass
-class Keys(Prepared):
+class SkillXSettings(OfflineMethod):
     library: Path | None = None
     """A folder of skills to start from. It is only read."""
     rounds: NonNegativeInt = 3

@@ -8,7 +8,7 @@ from skillos.agents import Context
 from skillos.methods.builder import Answer, Builder
 from skillos.methods.skillx.extract import Plan
 from skillos.methods.skillx.library import level_of, only, vectors
-from skillos.methods.skillx.settings import Keys
+from skillos.methods.skillx.settings import SkillXSettings
 from skillos.skills import Skill
 
 
@@ -16,7 +16,9 @@ class Selection(Answer):
     names: list[str]
 
 
-async def skills_for(task: str, library: Sequence[Skill], keys: Keys, builder: Builder) -> list[Skill]:
+async def skills_for(
+    task: str, library: Sequence[Skill], keys: SkillXSettings, builder: Builder
+) -> list[Skill]:
     embed = builder.kit.models.embedder.embed
     if plans := only("plan", library):
         cosines = await vectors(builder.kit, plans) @ (await embed([task], queries=True))[0]
@@ -34,7 +36,7 @@ async def skills_for(task: str, library: Sequence[Skill], keys: Keys, builder: B
     return given + [skill for skill in found if chosen is None or skill.name in chosen.names]
 
 
-def retrieve(queries: np.ndarray, rows: np.ndarray, keys: Keys) -> list[int]:
+def retrieve(queries: np.ndarray, rows: np.ndarray, keys: SkillXSettings) -> list[int]:
     """Rows for these steps: by the thresholds, without duplicates, then by maximal marginal relevance."""
     relevance: dict[int, float] = {}
     for cosines in queries @ rows.T:

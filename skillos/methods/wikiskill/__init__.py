@@ -9,14 +9,14 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from skillos import seeds
 from skillos.agents import Context, Episode
-from skillos.agents.prompt import cut_middle
 from skillos.envs import Task
 from skillos.errors import InputError
+from skillos.llm.prompt import cut_middle
 from skillos.methods.builder import Builder
+from skillos.methods.offline import Attempt, BuildContext, OfflineMethod, gain, success, won
 from skillos.methods.wikiskill.maintainer import maintain
 from skillos.methods.wikiskill.proposer import Proposal, Proposer
 from skillos.methods.wikiskill.workspace import IMPACT, Workspace
-from skillos.methods.workshop import Attempt, Prepared, Workshop, gain, success, won
 from skillos.progress import console
 from skillos.skills import Skill, SkillRepo
 
@@ -24,7 +24,7 @@ Scores = list[Episode | None]
 
 
 @dataclass
-class WikiSkill(Prepared):
+class WikiSkill(OfflineMethod):
     iterations: PositiveInt = 8
     """Proposals at most."""
     train_tasks: PositiveInt = 39
@@ -47,35 +47,35 @@ class WikiSkill(Prepared):
     async def recall(self, task: Task, seed: int) -> Context:
         return Context.of(self.skills)
 
-    async def prepare(self, shop: Workshop) -> SkillRepo:
-        space = Workspace(shop.write)
+    async def prepare(self, build: BuildContext) -> SkillRepo:
+        space = Workspace(build.write)
         self.skills = []
-        best = await self._validate(shop, self.skills)
+        best = await self._validate(build, self.skills)
         for iteration in range(self.iterations):
             if success(best) == 1:
                 break
-            builder = Builder(shop.kit, seeds.derive(shop.seed, iteration), shop.counts)
-            traces = await self._train(shop, space, iteration)
+            builder = Builder(build.kit, seeds.derive(build.seed, iteration), build.counts)
+            traces = await self._train(build, space, iteration)
             if self.wiki_access:
-                await maintain(builder, space, self._sample(space, traces, shop.seed, iteration), iteration)
+                await maintain(builder, space, self._sample(space, traces, build.seed, iteration), iteration)
             proposer = Proposer(
                 builder, space, "proposer" in self.wiki_access, min(self.must_read, len(traces))
             )
             outcomes = [_outcome(path, episode) for path, episode in traces.items()]
             proposal = await proposer.propose(outcomes, self.proposer_turns)
-            decision, notes, best = await self._gate(shop, space, proposal, best, iteration)
+            decision, notes, best = await self._gate(build, space, proposal, best, iteration)
             space.append(IMPACT, "\n".join([f"## Iteration {iteration}: {decision}", *notes]))
-            shop.counts.update(["iterations", decision.replace(" ", "_")])
+            build.counts.update(["iterations", decision.replace(" ", "_")])
             console.print(f"wikiskill: iteration {iteration}: {decision}; validation {success(best):.2f}")
         return SkillRepo(self.skills)
 
-    async def _train(self, shop: Workshop, space: Workspace, iteration: int) -> dict[str, Episode]:
+    async def _train(self, build: BuildContext, space: Workspace, iteration: int) -> dict[str, Episode]:
         """Run the training tasks, and store their trajectories. The episodes come by path."""
         context = Context.of(self.skills)
         if "executor" in self.wiki_access:
             context = Context(f"{context.text}\n\n{space.wiki()}".strip(), context.skills)
-        attempts = [Attempt(task, context, iteration) for task in shop.train[: self.train_tasks]]
-        episodes = await shop.run(f"wikiskill: training {iteration}", attempts)
+        attempts = [Attempt(task, context, iteration) for task in build.train[: self.train_tasks]]
+        episodes = await build.run(f"wikiskill: training {iteration}", attempts)
         traces = {f"raw/{iteration}/{n}.md": episode for n, episode in enumerate(episodes) if episode}
         for path, episode in traces.items():
             space.write(
@@ -92,7 +92,7 @@ class WikiSkill(Prepared):
         ]
 
     async def _gate(
-        self, shop: Workshop, space: Workspace, proposal: Proposal | None, best: Scores, iteration: int
+        self, build: BuildContext, space: Workspace, proposal: Proposal | None, best: Scores, iteration: int
     ) -> tuple[str, list[str], Scores]:
         """The decision, its lines for the impact log, and the best validation so far."""
         if proposal is None:
@@ -107,7 +107,7 @@ class WikiSkill(Prepared):
             return "inapplicable", [*notes, f"Problem: {error}"], best
         # The candidate reaches neither `self` nor the disk before it passes, so there is nothing to undo.
         candidate = list((current | {new.name: new}).values())
-        scores = await self._validate(shop, candidate)
+        scores = await self._validate(build, candidate)
         change = f"Validation: {success(scores):.3f} against {success(best):.3f}"
         notes += [change, _diff(current.get(new.name), new)]
         if gain(scores, best) <= 0:
@@ -118,10 +118,10 @@ class WikiSkill(Prepared):
         space.append(f"skills/{new.name}/PURPOSE.md", history)
         return "accepted", notes, scores
 
-    async def _validate(self, shop: Workshop, skills: Sequence[Skill]) -> Scores:
+    async def _validate(self, build: BuildContext, skills: Sequence[Skill]) -> Scores:
         context = Context.of(skills)
-        return await shop.run(
-            "wikiskill: validation", [Attempt(t, context) for t in shop.val[: self.val_tasks]]
+        return await build.run(
+            "wikiskill: validation", [Attempt(t, context) for t in build.val[: self.val_tasks]]
         )
 
 

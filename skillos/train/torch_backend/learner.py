@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from skillos.config.train import Train
-from skillos.errors import Fault
+from skillos.errors import Fault, InputError
 from skillos.llm import Sampled
 from skillos.llm.local.scoring import score
-from skillos.train.demonstrations import Demonstration
-from skillos.train.torch_backend.loss import clipped_loss, kl_divergence
+from skillos.train.sft import Demonstration
+from skillos.train.torch_backend.loss import clipped, kl_divergence, policy_loss
 from skillos.train.torch_backend.policy import Policy
 from skillos.train.torch_backend.ranks import Ranks
 
@@ -23,29 +23,36 @@ class Learner:
         self.policy, self.ranks, self.settings, self.temperature = policy, ranks, settings, temperature
         self.optimizer = self._new_optimizer()
         self.reference: list[Tensor] = []
+        self._loss = policy_loss(settings)
 
     def begin(self) -> None:
         """GRPO starts here: these weights are the reference, and the warm start's momentum is forgotten."""
         self.optimizer = self._new_optimizer()
         self.reference = self.policy.snapshot() if self.settings.kl else []
 
-    def update(self, samples: Sequence[tuple[Sampled, float]]) -> dict[str, float]:
+    def update(self, samples: Sequence[tuple[Sampled, float]], learning_rate: float) -> dict[str, float]:
         """One GRPO step on this rank's samples. The loss is the mean over the tokens of all ranks."""
         tokens = max(1, sum(self.ranks.gather(sum(len(sampled.reply) for sampled, _ in samples))))
-        if not self.settings.kl:  # with no advantage and no KL term, a sample adds nothing to the gradient
+        # With no advantage and no KL term, a sample adds nothing to the gradient of our loss.
+        if not (self.settings.kl or self.settings.loss.target):
             samples = [(sampled, advantage) for sampled, advantage in samples if advantage]
         reference = self._reference_logprobs(samples)
         old: dict[int, Tensor] = {}
         for _ in range(self.settings.epochs):
             sums = self._backward(samples, old, reference, tokens)
-            norm = self._step(self.settings.learning_rate)
+            norm = self._step(learning_rate)
         total: Counter[str] = Counter()
         for part in self.ranks.gather(sums):
             total.update(part)
         means = {key: total[key] / max(total["tokens"], 1) for key in ("kl", "logprob_gap")}
-        return {"loss": total["loss"] / tokens, **means, "grad_norm": norm}
+        return {
+            "loss": total["loss"] / tokens,
+            **means,
+            "clip_fraction": total["clipped"] / tokens,
+            "grad_norm": norm,
+        }
 
-    def imitate(self, demonstrations: Sequence[Demonstration], learning_rate: float) -> None:
+    def sft_step(self, demonstrations: Sequence[Demonstration], learning_rate: float) -> None:
         """One supervised step."""
         chat = self.policy.sampler.chat
         end = (chat.tokenizer.eos_token_id,)
@@ -83,21 +90,20 @@ class Learner:
                 now = torch.cat(list(rows.values()))
                 advantages = torch.cat([torch.full_like(row, samples[i][1]) for i, row in rows.items()])
                 kl = kl_divergence(now, torch.cat([reference[i] for i in rows])) if reference else now * 0
-                loss = (
-                    clipped_loss(now, before, advantages, self.settings.clip) + self.settings.kl * kl
-                ).sum()
+                loss = (self._per_token(now, before, advantages) + self.settings.kl * kl).sum()
                 (loss / tokens).backward()
                 sampler = now.new_tensor([value for i in rows for value in samples[i][0].logprobs])
                 gap = (sampler - before).abs().sum()
-                sums.update(
-                    {
-                        "loss": loss.item(),
-                        "kl": kl.sum().item(),
-                        "logprob_gap": gap.item(),
-                        "tokens": len(now),
-                    }
-                )
+                cut = clipped(now, before, advantages, self.settings).sum()
+                parts = {"loss": loss, "kl": kl.sum(), "logprob_gap": gap, "clipped": cut}
+                sums.update({name: value.item() for name, value in parts.items()} | {"tokens": len(now)})
         return sums
+
+    def _per_token(self, now: Tensor, before: Tensor, advantages: Tensor) -> Tensor:
+        loss = self._loss(now, before, advantages)
+        if not (isinstance(loss, Tensor) and loss.shape == now.shape and loss.requires_grad):
+            raise InputError("train.loss must give a tensor with one value per token, computed from logprobs")
+        return loss
 
     def _reference_logprobs(self, samples: Sequence[tuple[Sampled, float]]) -> dict[int, Tensor]:
         if not self.settings.kl:

@@ -1,12 +1,35 @@
 """The GRPO loss. Every tensor has one value per sampled token."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
+from skillos import plugins
+from skillos.config.train import Train
 
-def clipped_loss(logprobs: Tensor, old_logprobs: Tensor, advantages: Tensor, clip: float) -> Tensor:
+Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+def policy_loss(settings: Train) -> Loss:
+    if settings.loss.target:
+        return plugins.function("train.loss", settings.loss.plugin, given=3)
+    return partial(clipped_loss, clip=settings.clip, clip_high=settings.clip_high)
+
+
+def clipped_loss(
+    logprobs: Tensor, old_logprobs: Tensor, advantages: Tensor, clip: float, clip_high: float | None = None
+) -> Tensor:
     ratio = (logprobs - old_logprobs).exp()
-    return -torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
+    return -torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + (clip_high or clip)) * advantages)
+
+
+def clipped(logprobs: Tensor, old_logprobs: Tensor, advantages: Tensor, settings: Train) -> Tensor:
+    """Whether the clip takes each token's gradient away."""
+    moved = (logprobs - old_logprobs).exp() - 1
+    too_high, too_low = moved > (settings.clip_high or settings.clip), moved < -settings.clip
+    return too_high & (advantages > 0) | too_low & (advantages < 0)
 
 
 def kl_divergence(logprobs: Tensor, reference_logprobs: Tensor) -> Tensor:

@@ -10,11 +10,11 @@ from safetensors import SafetensorError
 
 from skillos import seeds
 from skillos.config import Config
+from skillos.curators import write_card
 from skillos.llm.local import Host, LocalModel, adapters
 from skillos.llm.local.loading import load_weights
 from skillos.llm.local.lora import TRAINED
 from skillos.llm.local.network import Network
-from skillos.train.curators import write_card
 
 
 class Policy:

@@ -9,9 +9,9 @@ import torch
 from skillos.errors import Fault, InputError, Stopped
 from skillos.llm.local.scoring import score
 from skillos.skills.calls import format_call
-from skillos.train.served import Probe, ServedPolicy
 from skillos.train.torch_backend.policy import Policy
 from skillos.train.torch_backend.ranks import Ranks
+from skillos.train.vllm_policy import ServedPolicy, ServerCheck
 
 # Like what a curator reads and writes, since that is where training moves the log-probabilities most.
 PROBE_TASK = "The agent was to heat an egg, and failed because the microwave was shut. Edit the skills."
@@ -55,7 +55,7 @@ class Publisher:
                 shutil.rmtree(old)
         return name
 
-    def _probe(self) -> Probe:
+    def _probe(self) -> ServerCheck:
         chat = self.policy.sampler.chat
         tokens = chat.encode([{"role": "user", "content": PROBE_TASK}]) + chat.encode_text(PROBE_CALL)
 
@@ -63,4 +63,4 @@ class Publisher:
             with self.policy.network.using(adapter) as model, torch.no_grad():
                 return next(score(model, [(tokens[:1], tokens[1:])], len(tokens)))[0].tolist()
 
-        return Probe(tokens, logprobs(None), logprobs(self.policy.adapter))
+        return ServerCheck(tokens, logprobs(None), logprobs(self.policy.adapter))

@@ -9,7 +9,7 @@ from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.utils import gather_object
 
 from skillos.llm.local.network import pick_device
-from skillos.train.trainer import Players
+from skillos.train.trainer import ProcessGroup
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ TIMEOUT = timedelta(hours=48)
 """A rank whose rollouts end early waits for the others, and rollouts can take hours."""
 
 
-class Ranks(Players):
+class Ranks(ProcessGroup):
     def __init__(self, device: str) -> None:
         cpu = pick_device(device).type == "cpu"
         group = InitProcessGroupKwargs(timeout=TIMEOUT)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from skillos.config import Config
+from skillos.curators import adapter_of
 from skillos.envs import Env
 from skillos.llm import Sampled
 from skillos.llm.roles import Models
 from skillos.progress import console, progress
-from skillos.train.checkpoints import Checkpoint, Checkpoints
-from skillos.train.demonstrations import demonstrations
-from skillos.train.logbook import Logbook
+from skillos.runs.checkpoints import Checkpoint, Checkpoints
+from skillos.train.logger import Logger
+from skillos.train.sft import demonstrations
 from skillos.train.torch_backend.learner import Learner
 from skillos.train.torch_backend.policy import Policy
 from skillos.train.torch_backend.publisher import Publisher
@@ -26,9 +27,9 @@ class TorchTrainer(Trainer):
         models: Models,
         ranks: Ranks,
         saved: Checkpoints,
-        logbook: Logbook | None,
+        logger: Logger | None,
     ) -> None:
-        super().__init__(config, env, models, ranks, saved, logbook)
+        super().__init__(config, env, models, ranks, saved, logger)
         self.policy = Policy(config, models.host)
         self.learner = Learner(self.policy, ranks, config.train, config.curator.temperature)
         served = config.role("curator").base_url
@@ -36,14 +37,16 @@ class TorchTrainer(Trainer):
         models["curator"] = self.publisher.model if self.publisher else self.policy.sampler
 
     async def _start(self) -> None:
+        if self.settings.init and (adapter := adapter_of(self.settings.init)):
+            self.policy.load(adapter)
         warm = self.settings.warm_start
-        if warm.steps and self.logbook:
+        if warm.steps and self.logger:
             console.print(f"warm start: {warm.steps} supervised steps")
         with progress("warm start", warm.steps) as tick:
             for step in range(warm.steps):
                 numbers = self.ranks.mine(range(step * warm.batch, (step + 1) * warm.batch))
                 mine, _ = await self._on_every_rank(demonstrations(self.rollouts, numbers))
-                self.learner.imitate(mine, warm.learning_rate * (1 - step / warm.steps))
+                self.learner.sft_step(mine, warm.learning_rate * (1 - step / warm.steps))
                 tick()
         self.learner.begin()
 
@@ -53,8 +56,8 @@ class TorchTrainer(Trainer):
         self.policy.load(last.curator)
         self.learner.load(last.optimizer)
 
-    def _update(self, batch: Sequence[tuple[Sampled, float]]) -> dict[str, float]:
-        return self.learner.update(batch)
+    def _update(self, batch: Sequence[tuple[Sampled, float]], learning_rate: float) -> dict[str, float]:
+        return self.learner.update(batch, learning_rate)
 
     def _write(self, checkpoint: Checkpoint) -> None:
         self.policy.save(checkpoint.curator)

@@ -9,14 +9,15 @@ from skillos.config import Config
 from skillos.errors import InputError
 from skillos.files import read_text
 from skillos.runs import RunFolder
-from skillos.train.checkpoints import Checkpoints
+from skillos.runs.checkpoints import Checkpoints
 
 
-def train(config: Config) -> None:
+def train(config: Config) -> bool:
     _check_shards(config)
     from skillos.train.verl_backend.trainer import start
 
     start(config)
+    return True
 
 
 def check(config: Config) -> None:

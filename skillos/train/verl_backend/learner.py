@@ -20,7 +20,7 @@ from skillos.train.verl_backend.worker import CuratorWorker
 PARTITION = "train"
 
 
-class Learner(PPOTrainerSync):
+class VerlLearner(PPOTrainerSync):
     """Between calls the engines are awake, and have the weights as they are now."""
 
     def __init__(self, verl: DictConfig, epochs: int) -> None:
@@ -31,7 +31,8 @@ class Learner(PPOTrainerSync):
         self._samples: dict[str, tuple[Sampled, float]] = {}
         self.init()
 
-    def update(self, samples: Sequence[tuple[Sampled, float]]) -> dict[str, float]:
+    def update(self, samples: Sequence[tuple[Sampled, float]], learning_rate: float) -> dict[str, float]:
+        self._learning_rate = learning_rate
         self.global_steps += 1
         self._samples = {f"{self.global_steps}_{i}": sample for i, sample in enumerate(samples)}
         metrics: dict[str, float] = {}
@@ -43,6 +44,7 @@ class Learner(PPOTrainerSync):
             "loss": float(metrics["actor/loss"]),
             "kl": float(metrics.get("actor/kl_loss", 0)),
             "logprob_gap": gap,
+            "clip_fraction": float(metrics["actor/pg_clipfrac"]),
             "grad_norm": float(metrics["actor/grad_norm"]),
         }
 
@@ -75,7 +77,7 @@ class Learner(PPOTrainerSync):
         tags = [{"seq_len": length} for length in lengths]
         return tq.kv_batch_put(keys, PARTITION, TensorDict(fields, len(keys)), tags), {}
 
-    def _build_replay_buffer(self) -> "Learner":
+    def _build_replay_buffer(self) -> "VerlLearner":
         return self
 
     def _init_dataloader(self) -> None:
@@ -98,6 +100,7 @@ class Learner(PPOTrainerSync):
         actor = self.config.actor_rollout_ref.actor
         actor.ppo_mini_batch_size = len(batch)
         for _ in range(self.epochs):  # not verl's own, whose metrics would be means over the epochs
+            self.actor_rollout_wg.set_learning_rate(self._learning_rate)
             super()._update_actor(batch, metrics)
             if not math.isfinite(metrics["actor/grad_norm"]):  # verl would skip the step and go on
                 raise Fault("the gradient is not finite")

@@ -4,6 +4,7 @@ from typing import Any
 
 from skillos import seeds
 from skillos.config import Config
+from skillos.curators import adapter_of
 from skillos.errors import InputError
 
 MODEL, ACTOR, REF, ROLLOUT = (f"actor_rollout_ref.{name}" for name in ("model", "actor", "ref", "rollout"))
@@ -25,6 +26,10 @@ def check(config: Config) -> None:
             "backend=verl has no warm start: set train.warm_start.steps=0, or make one with backend=torch"
             " train.steps=0 and name its export as curator.model"
         )
+    if config.train.loss.target:
+        raise InputError("train.loss._target_ needs backend=torch: verl computes its loss in its own workers")
+    if config.train.init and adapter_of(config.train.init):
+        raise InputError("backend=verl needs whole weights as train.init: merge them with `skillos export`")
     for key in config.curator.model_dump(exclude_defaults=True, include={*SERVER_KEYS, "device"}):
         raise InputError(f"backend=verl samples the curator on its own GPUs, so leave out curator.{key}")
     decided = [*fixed(config), *UNUSED]
@@ -107,7 +112,7 @@ def _objective(config: Config) -> dict[str, Any]:
         "loss_agg_mode": "token-mean",
         "clip_ratio": train.clip,
         "clip_ratio_low": train.clip,
-        "clip_ratio_high": train.clip,
+        "clip_ratio_high": train.clip_high or train.clip,
         "clip_ratio_c": 1e9,  # no dual clip: verl caps the ratio itself at e^20
         "entropy_coeff": 0,
         "use_kl_loss": train.kl > 0,

@@ -8,17 +8,17 @@ from typing import Any
 from omegaconf import DictConfig
 
 from skillos.config import Config
+from skillos.curators import write_card
 from skillos.errors import InputError
 from skillos.llm import Sampled
 from skillos.llm.chat import Chat
 from skillos.llm.local.network import Network
 from skillos.llm.local.tiny import locate
-from skillos.train.checkpoints import Checkpoint
-from skillos.train.curators import write_card
-from skillos.train.opening import conduct
-from skillos.train.trainer import Players, Trainer
+from skillos.runs.checkpoints import Checkpoint
+from skillos.train.session import run_session
+from skillos.train.trainer import ProcessGroup, Trainer
 from skillos.train.verl_backend.cluster import check_engine, connected, verl_config
-from skillos.train.verl_backend.learner import Learner
+from skillos.train.verl_backend.learner import VerlLearner
 from skillos.train.verl_backend.sampler import Sampler
 
 
@@ -28,21 +28,21 @@ def start(config: Config) -> None:
     model = Path(locate(verl.actor_rollout_ref.model.path))
     if model.is_dir():  # a cluster's workers have a working directory of their own
         verl.actor_rollout_ref.model.path = str(model.resolve())
-    conduct(config, Players(), partial(VerlTrainer, verl, chat), partial(connected, verl))
+    run_session(config, ProcessGroup(), partial(VerlTrainer, verl, chat), partial(connected, verl))
 
 
 class VerlTrainer(Trainer):
     def __init__(self, verl: DictConfig, chat: Chat, *args: Any) -> None:
         super().__init__(*args)
-        self.learner = Learner(verl, self.settings.epochs)
+        self.learner = VerlLearner(verl, self.settings.epochs)
         self.models["curator"] = Sampler(self.learner.get_llm_client(), chat, self.config.role("curator"))
 
     def _resume(self, first: Checkpoint, last: Checkpoint) -> None:
         """With no warm start, `first` is the model that verl has loaded as its reference."""
         self.learner.load(last.curator, last.optimizer if last.step else None)
 
-    def _update(self, batch: Sequence[tuple[Sampled, float]]) -> dict[str, float]:
-        return self.learner.update(batch)
+    def _update(self, batch: Sequence[tuple[Sampled, float]], learning_rate: float) -> dict[str, float]:
+        return self.learner.update(batch, learning_rate)
 
     def _write(self, checkpoint: Checkpoint) -> None:
         self.learner.save(checkpoint.curator, checkpoint.optimizer)

@@ -49,6 +49,12 @@ class CuratorWorker(ActorRolloutRefWorker):
         with self.actor.engine.eval_mode():
             set_model_state_dict(self._model, weights, options=options)
 
+    @register(dispatch_mode=Dispatch.ONE_TO_ALL)
+    def set_learning_rate(self, rate: float) -> None:
+        """For the next update. verl's own scheduler stays constant, so that both back ends follow ours."""
+        for group in self.actor.engine.optimizer.param_groups:
+            group["lr"] = rate
+
     @property
     def _model(self) -> Any:
         return self.actor.engine.module

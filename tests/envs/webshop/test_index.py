@@ -135,7 +135,7 @@ def test_format_1_opens_and_a_later_one_is_refused(corner_shop, tmp_path):
     with closing(sqlite3.connect(file := tmp_path / "index-small.sqlite")) as db:
         db.executescript(SAMPLE.read_text())
         assert goals(tmp_path) == goals(corner_shop)
-        shop = index.Index(file)
+        shop = index.ProductIndex(file)
         assert [shop.product(number).title for number in shop.search("kettles")] == ["Copper Kettle"]
         db.executescript("UPDATE about SET json = json_set(json, '$.format', 99)")
     with pytest.raises(InputError, match="has format 99"):

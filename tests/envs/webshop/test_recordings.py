@@ -9,7 +9,7 @@ import pytest
 
 from skillos.cli.compose import compose
 from skillos.envs import make
-from skillos.envs.webshop.index import Index
+from skillos.envs.webshop.index import ProductIndex
 
 
 def recorded(shop, name):
@@ -73,7 +73,7 @@ def test_blocks_do_not_change_a_search(shop, monkeypatch, tmp_path):
 @pytest.mark.slow
 async def test_every_page_given_the_same_hits(shop, monkeypatch):
     ids, tasks, hits = asins(shop), shop.tasks("all"), []
-    monkeypatch.setattr(Index, "search", lambda self, query: hits)
+    monkeypatch.setattr(ProductIndex, "search", lambda self, query: hits)
     episodes = recorded(shop, "episodes.jsonl")
     for episode in episodes:
         async with shop.open(tasks[episode["goal"]]) as game:

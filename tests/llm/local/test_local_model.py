@@ -30,7 +30,7 @@ async def test_waiting_requests_share_their_passes():
 
 
 async def test_a_reply_carries_the_sampled_tokens_even_when_its_text_encodes_otherwise():
-    """Pitfall 6. Random bytes are rarely UTF-8, so the text has lost them."""
+    """Random bytes are rarely UTF-8, so the text has lost them."""
     model = Host().model(TINY)
     reply = await model.generate(asking("hello"))
     assert reply.sampled.reply != model.chat.encode_text(reply.text)

@@ -111,7 +111,6 @@ def test_no_more_than_the_limit_of_logits_exist_at_once(monkeypatch):
 
 @pytest.mark.parametrize("prediction", [(), (1, 2, 3, 4, 5, 6, 7)])
 def test_sampled_logprobs_are_the_models_at_the_sampling_temperature(models, prediction):
-    """Pitfall 7."""
     ours, plain = models
     drafts = sampled(ours, [prompt for prompt, _ in PAIRS], range(6), Sampling(0.6), prediction)
     assert len({len(draft.reply) for draft in drafts}) > 1

@@ -12,8 +12,8 @@ from safetensors.torch import load_file
 from skillos.config import Config
 from skillos.errors import InputError
 from skillos.runs import RunFolder
+from skillos.runs.checkpoints import Checkpoint, Checkpoints
 from skillos.train import train
-from skillos.train.checkpoints import Checkpoint, Checkpoints
 from tests.micro import micro_settings, write_micro_model
 
 pytestmark = pytest.mark.slow

@@ -1,0 +1,141 @@
+"""SkillOS from Python, in a script or a notebook. The commands call these functions."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from skillos import curators
+from skillos.agents.curator import Curator
+from skillos.concurrency import complete
+from skillos.config import Config
+from skillos.config.load import eval_recipe, load
+from skillos.config.roles import CuratorRole
+from skillos.evaluate.results import Comparison, Result, Summary
+from skillos.llm.roles import Models
+from skillos.runs import RunFolder
+from skillos.stream.episodes import EpisodeLog
+from skillos.stream.records import Entry
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+__all__ = ["Run", "evaluate", "load_curator", "load_run", "train"]
+
+
+class Run:
+    """A training run or an evaluation, finished or not."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._folder = RunFolder(path)
+        self.path = self._folder.path
+        self.config = self._folder.config
+
+    @cached_property
+    def summary(self) -> Summary:
+        """What `summary.json` has. For an unfinished run, the same of the episodes so far."""
+        from skillos.evaluate.summary import summarise
+
+        return summarise(self._folder, EpisodeLog(self._folder.episodes).of_phase("test"))
+
+    @property
+    def results(self) -> list[Result]:
+        """One for each method, benchmark and executor."""
+        return self.summary.results
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return self.summary.comparisons
+
+    @property
+    def metrics(self) -> list[dict[str, float]]:
+        """One row for each training step."""
+        return list(self._folder.metrics)
+
+    def entries(self) -> Iterator[Entry]:
+        """Every task that was met, with all that was recorded of it."""
+        return iter(EpisodeLog(self._folder.episodes))
+
+    @cached_property
+    def episodes(self) -> "Dataset":
+        """The same as a table, one row a task. It needs the `datasets` package."""
+        from datasets import Dataset
+
+        return Dataset.from_list(list(map(_flat, self.entries())))
+
+
+def train(recipe: str | Path | None = None, overrides: Sequence[str] = ()) -> Run:
+    """Train a curator and test it, as `skillos train` does. `overrides` are `KEY=VALUE`."""
+    from skillos.report import present
+    from skillos.train import train as run_training
+
+    config = training_config(_arguments(recipe, overrides))
+    folder = RunFolder.of(config, "train")
+    if run_training(folder.as_begun(config)):
+        present(folder.path)
+    return Run(folder.path)
+
+
+def evaluate(recipe: str | Path | None = None, overrides: Sequence[str] = ()) -> Run:
+    """Compare methods on the same tasks, as `skillos eval` does."""
+    from skillos.evaluate.run import evaluate as run_evaluation
+    from skillos.report import present
+
+    config = evaluation_config(_arguments(recipe, overrides))
+    folder = complete(run_evaluation(config))
+    if config.eval.test:
+        present(folder.path)
+    return Run(folder.path)
+
+
+def load_run(path: str | Path) -> Run:
+    return Run(path)
+
+
+def load_curator(name: str | Path, **settings: Any) -> Curator:
+    """A run's best curator, a checkpoint, an export or a hub id, with the prompt that it was trained on.
+
+    `settings` are keys of `curator`, such as `base_url` or `temperature`.
+    """
+    role = curators.curator_settings(Config(curator=CuratorRole.parse({"model": str(name), **settings})))
+    return Curator(Models(Config(curator=role))["curator"], role)
+
+
+def training_config(args: Sequence[str]) -> Config:
+    return curators.initialised(load(Config, args, "quickstart"))
+
+
+def evaluation_config(args: Sequence[str]) -> Config:
+    """A trained curator brings its retrieval, unless `args` set another."""
+    config = load(Config, args, eval_recipe(args))
+    trained = curators.trained_retrieval(config.curator)
+    return load(Config, [*trained, *args], eval_recipe(args)) if trained else config
+
+
+def _arguments(recipe: str | Path | None, overrides: Sequence[str]) -> list[str]:
+    listed = [overrides] if isinstance(overrides, str) else overrides
+    return [*([f"recipe={recipe}"] if recipe else []), *listed]
+
+
+def _flat(entry: Entry) -> dict[str, Any]:
+    record, episode = entry.record, entry.record.episode
+    return {
+        **{
+            key: getattr(entry, key)
+            for key in ("phase", "method", "env", "executor", "step", "group", "stream")
+        },
+        "position": record.position,
+        "task_id": record.task.id,
+        "task": record.task.text,
+        "family": record.task.family,
+        "success": record.success,
+        "missing": record.missing,
+        "verdict": record.verdict.success if record.verdict else None,
+        "skills": [skill.name for skill in record.context.skills],
+        "replies": [turn.reply for turn in episode.turns] if episode else [],
+        "observations": [turn.observation for turn in episode.turns] if episode else [],
+        "curation": record.lesson.reply.text if record.lesson.reply else None,
+        "rewards": json.dumps(entry.rewards),
+        "advantage": entry.advantage,
+    }

@@ -1,0 +1,101 @@
+"""Prompts as template files, and how one is made to fit a token budget."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateError
+from jinja2.sandbox import SandboxedEnvironment
+
+from skillos.errors import InputError
+from skillos.files import read_text, shipped
+from skillos.llm import Message, Model
+from skillos.llm.base import most_tokens
+
+SHIPPED = shipped("agents") / "prompts"
+CUT = "\n[...]\n"
+SHORTEST_TRAJECTORY = 200
+
+# Sandboxed, since a template may come with a curator that someone else exported.
+_jinja = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+_jinja.policies["json.dumps_kwargs"] = {}
+
+
+class Prompt:
+    """A Jinja file with a `user` block and perhaps a `system` block. An undefined variable is an error."""
+
+    def __init__(self, name: str) -> None:
+        """`name` is a shipped template such as `routing/executor`, or the path of a file."""
+        self.path = Path(name) if Path(name).suffix else SHIPPED / f"{name}.jinja"
+        self._template = _compile(self.path, read_text(self.path))
+
+    def __call__(self, **values: Any) -> list[Message]:
+        roles = [role for role in ("system", "user") if role in self._template.blocks]
+        return [{"role": role, "content": self.block(role, **values)} for role in roles]
+
+    def block(self, name: str, /, **values: Any) -> str:
+        if name not in self._template.blocks:
+            return ""
+        try:
+            return "".join(self._template.blocks[name](self._template.new_context(values))).strip()
+        except TemplateError as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+    def fit(self, model: Model, budget: int, long: dict[str, str], /, **fixed: Any) -> list[Message]:
+        """Render within `budget` tokens by cutting the middle out of the first text in `long`.
+
+        Only when that cannot be enough are the other long texts cut as well. `fixed` values never are.
+        """
+        first = next(iter(long))
+        whole = self(**long, **fixed)
+        if most_tokens(whole) <= budget or model.count(whole) <= budget:
+            return whole
+
+        def cut_first(chars: int) -> list[Message]:
+            return self(**{**long, first: cut_middle(long[first], chars + SHORTEST_TRAJECTORY)}, **fixed)
+
+        def cut_all(chars: int) -> list[Message]:
+            return self(**{key: cut_middle(text, chars) for key, text in long.items()}, **fixed)
+
+        for render in (cut_first, cut_all):
+            if model.count(render(0)) <= budget:
+                return _longest(
+                    render, lambda prompt: model.count(prompt) <= budget, max(map(len, long.values()))
+                )
+        raise InputError(f"max_prompt_tokens={budget} is too few for the fixed text of {self.path.name}")
+
+
+def cut_middle(text: str, chars: int) -> str:
+    """Keep `chars` characters, half from each end."""
+    return (
+        text if len(text) <= chars + len(CUT) else text[: chars // 2] + CUT + text[len(text) - chars // 2 :]
+    )
+
+
+def _longest(
+    render: Callable[[int], list[Message]], fits: Callable[[list[Message]], bool], most: int
+) -> list[Message]:
+    sizes = range(0, most + 1, max(1, most // 1024))  # each try tokenises the whole prompt, so ten must do
+    return render(sizes[bisect_left(sizes, True, key=lambda chars: not fits(render(chars))) - 1])
+
+
+@cache
+def _compile(path: Path, source: str) -> Template:
+    try:
+        template = _jinja.from_string(source)
+    except TemplateError as error:
+        raise InputError(f"{path}: {error}") from None
+    if "user" not in template.blocks:
+        raise InputError(f"{path} has no {{% block user %}}")
+    return template
+
+
+def for_env(folder: str, agent: str) -> str:
+    """The name of an environment's template, for `Prompt`."""
+    return (
+        f"{folder}/{agent}"
+        if (SHIPPED / folder).is_dir() and folder.isidentifier()
+        else f"{folder}/{agent}.jinja"
+    )

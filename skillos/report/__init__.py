@@ -1,0 +1,92 @@
+"""One HTML page, with nothing outside it, for training runs, evaluations and sweeps."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from skillos.errors import InputError
+from skillos.evaluate import table
+from skillos.files import write_text
+from skillos.progress import console
+from skillos.report import attribution, curves, details, paper, published, results, sweep, training
+from skillos.report.episodes import viewer
+from skillos.report.pairing import paired
+from skillos.report.view import View
+
+__all__ = ["View", "present", "write_report"]
+
+SECTIONS = (results, curves, training, details, attribution, published)
+"""A run's sections in order. Each module's `section(view)` gives the values of the template of its name,
+or None if the run has nothing for it."""
+
+_jinja = Environment(
+    loader=PackageLoader(__name__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_jinja.filters["percent"] = table.percent
+
+
+def present(folder: Path) -> View:
+    """Write the tables and the page of a run that has ended, and print its results."""
+    view = View(folder)
+    tables = table.tables_of(view.summary)
+    for suffix, render in table.FORMATS.items():
+        write_text(folder / f"results{suffix}", render(tables))
+    for suffix, layout in ((".md", table.markdown), (".tex", table.latex)):
+        write_text(folder / f"paper{suffix}", layout(paper.paper_grids(tables), [paper.NOTE]))
+    table.show(tables)
+    write_page([view], view.run.report)
+    console.print(f"Report: {view.run.report}")
+    return view
+
+
+def write_report(folders: Sequence[str | Path], out: str | Path) -> list[table.ResultTable]:
+    """Write the page of these runs and sweeps, or only their tables if `out` ends in .csv, .md or .tex."""
+    out = Path(out)
+    if out.suffix not in (".html", *table.FORMATS):
+        raise InputError(f"{out}: the name must end in .html, {', '.join(table.FORMATS)}")
+    paths = list(dict.fromkeys(map(Path, folders)))
+    sweeps = [sweep.SweepView(path) for path in paths if (path / sweep.FILE).exists()]
+    views = [View(path) for path in paths if not (path / sweep.FILE).exists()]
+    every = [*views, *(view for found in sweeps for view in found.views.values())]
+    tables = [t for view in every for t in table.tables_of(view.summary, str(view.path) * (len(every) > 1))]
+    together, apart = paired(views)
+    joint = table.tables_of(together, "paired") if together else []
+    for reason in apart:
+        console.print(reason)
+    if out.suffix == ".html":
+        write_page(views, out, sweeps, table.grids(joint), [*table.notes(joint), *apart])
+    else:
+        write_text(out, table.FORMATS[out.suffix]([*tables, *joint]))
+    return [*tables, *joint]
+
+
+def write_page(
+    views: Sequence[View],
+    out: Path,
+    sweeps: Sequence[sweep.SweepView] = (),
+    joint: Sequence[table.Grid] = (),
+    notes: Sequence[str] = (),
+) -> None:
+    def rendered(name: str, values: dict | None) -> list[tuple[str, str]]:
+        return [(name, _jinja.get_template(f"{name}.html").render(values))] if values else []
+
+    runs = [
+        (view, [part for m in SECTIONS for part in rendered(m.__name__.rpartition(".")[2], m.section(view))])
+        for view in views
+    ]
+    paths = [found.path for found in sweeps] + [view.path for view in views]
+    page = _jinja.get_template("page.html").render(
+        title=", ".join(path.resolve().name for path in paths),
+        sweeps=sweeps,
+        joint=joint,
+        joint_notes=notes,
+        overlay=training.overlay({str(view.path): view for view in views}) if len(views) > 1 else [],
+        runs=runs,
+        viewer=viewer(views),
+    )
+    write_text(out, page.encode(errors="replace").decode())  # a model may write half of a surrogate pair

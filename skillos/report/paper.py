@@ -1,0 +1,41 @@
+"""The table as papers print it: methods as rows, and benchmarks or task types as columns."""
+
+from collections.abc import Sequence
+
+from skillos.evaluate.metrics import grouped
+from skillos.evaluate.table import Grid, Line, ResultTable, marks, one_line, percent
+from skillos.report.details import MAX_FAMILIES
+
+NOTE = (
+    "Success in percent, with its 95% interval in brackets. * marks a gain or loss against the control with"
+    " a Holm-corrected p < 0.05, and † a test that is conditional on this run's library."
+)
+
+
+def paper_grids(tables: Sequence[ResultTable]) -> list[Grid]:
+    """One for each executor."""
+    by_executor = grouped((table for table in tables if not table.unplayed), lambda table: table.executor)
+    return [_grid(executor, columns) for executor, columns in by_executor.items()]
+
+
+def _grid(executor: str, tables: Sequence[ResultTable]) -> Grid:
+    families = (
+        sorted({name for row in tables[0].results for name in row.families}) if len(tables) == 1 else []
+    )
+    families = families if 1 < len(families) <= MAX_FAMILIES else []
+    columns = [{line.label: line for line in table.lines if line.result} for table in tables]
+    cells = [
+        [one_line(method), *(cell for lines in columns for cell in _cells(lines.get(method), families))]
+        for method in dict.fromkeys(method for lines in columns for method in lines)
+    ]
+    header = ["Method", *families, *(title for table in tables for title in (table.env, "Steps"))]
+    return Grid(one_line(f"Executor {executor}"), list(map(one_line, header)), cells)
+
+
+def _cells(line: Line | None, families: Sequence[str]) -> list[str]:
+    if not (line and (row := line.result) and row.success is not None):
+        return [""] * (len(families) + 2)
+    mark = marks(line.gain) if line.gain else ""
+    success = f"{percent(row.success)}{mark} [{percent(row.ci_low)}, {percent(row.ci_high)}]"
+    by_family = [percent(row.families.get(name)) for name in families]
+    return [*by_family, success, "" if row.steps is None else f"{row.steps:.1f}"]

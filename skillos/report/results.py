@@ -1,0 +1,25 @@
+"""The result tables, and how gains transfer across benchmarks and executors."""
+
+from typing import Any
+
+from skillos.evaluate import table
+from skillos.report.view import View
+
+
+def section(view: View) -> dict[str, Any] | None:
+    tables = table.tables_of(view.summary)
+    if not tables:
+        return None
+    gains = [
+        {label: (gain, cells[3]) for (label, _, gain), cells in zip(t.lines, t.cells, strict=True) if gain}
+        for t in tables
+    ]
+    methods = dict.fromkeys(label for column in gains for label in column)
+    return {
+        "tables": tables,
+        "header": table.HEADER,
+        "notes": table.notes(tables),
+        "colours": view.colours,
+        "transfer": {m: [column.get(m) for column in gains] for m in methods} if len(tables) > 1 else {},
+        "exports": {suffix: render(tables) for suffix, render in table.FORMATS.items()},
+    }

@@ -1,0 +1,37 @@
+"""A group: rollouts whose rewards are compared with each other."""
+
+from dataclasses import dataclass, field
+
+from skillos.stream.records import Record
+
+Scores = dict[str, float | None]
+"""The score of each reward term, by its name."""
+
+
+@dataclass
+class Rollout:
+    records: list[Record] = field(default_factory=list)
+    scores: list[Scores] = field(default_factory=list)
+    """Task by task."""
+
+    @property
+    def whole(self) -> bool:
+        return not any(record.fault for record in self.records)
+
+
+@dataclass
+class Group:
+    """Rollouts over the same tasks, whose rewards are compared with each other."""
+
+    number: int
+    rollouts: list[Rollout]
+    episodes: int
+    """How many the executor really played."""
+    redrawn: bool = False
+    """Its rewards all tied, and another group took its place."""
+
+    @property
+    def usable(self) -> list[Rollout]:
+        """A rollout that met a fault has no reward, and a lone survivor has none to be compared with."""
+        whole = [rollout for rollout in self.rollouts if rollout.whole]
+        return whole if len(whole) > 1 else []

@@ -1,0 +1,72 @@
+"""What surrounds either back end's loop: claim the run folder, go back to its last checkpoint, conclude."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+
+from skillos import envs
+from skillos.concurrency import complete
+from skillos.config import Config
+from skillos.envs import Env
+from skillos.errors import InputError
+from skillos.evaluate import provenance
+from skillos.evaluate.tracking import Tracker
+from skillos.llm.roles import ModelPool
+from skillos.progress import console
+from skillos.runs import RunFolder
+from skillos.runs.checkpoints import Checkpoints
+from skillos.train.logger import Logger
+from skillos.train.trainer import ProcessGroup, Trainer
+
+
+def run_session(
+    config: Config,
+    ranks: ProcessGroup,
+    make_trainer: Callable[..., Trainer],
+    machines: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> None:
+    """Train and test. `machines` holds what a back end must start first, unless the run has finished."""
+    run, env = RunFolder.of(config, "train"), envs.make(**config.env)
+
+    async def train(logger: Logger | None) -> None:
+        async with env, ModelPool(config) as models:
+            await make_trainer(config, env, models, ranks, Checkpoints(run), logger).run()
+
+    with _opened_by_main(run, config, env, ranks) as logger:
+        if not ranks.from_main(run.summary.exists()):
+            with machines():
+                complete(train(logger))
+
+
+@contextmanager
+def _opened_by_main(run: RunFolder, config: Config, env: Env, ranks: ProcessGroup) -> Iterator[Logger | None]:
+    """Every rank is told of a refusal, or the others would end with a broken connection's traceback."""
+    with ExitStack() as stack:
+        logger, refusal = None, None
+        try:
+            logger = stack.enter_context(_opened(run, config, env)) if ranks.main else None
+        except InputError as error:
+            refusal = error
+        ranks.from_main(refusal)
+        yield logger
+
+
+@contextmanager
+def _opened(run: RunFolder, config: Config, env: Env) -> Iterator[Logger]:
+    """Inside it, `run.summary` exists only if the run has finished already."""
+    saved = Checkpoints(run)
+    if (last := saved.last()) and last.step > config.train.steps:
+        raise InputError(
+            f"{run.path} holds a run that is at step {last.step}, past train.steps; choose another run.dir"
+        )
+    made_from = provenance.of_training(run, config, env)
+    saved.check_present()
+    with run.claim(config, "train", made_from), Tracker(run, config) as tracker:
+        if last and last.step == config.train.steps and run.summary.exists():
+            console.print(f"{run.path} has finished already")
+        else:
+            done = saved.rewind()
+            console.print(f"resuming {run.path} after step {done}" if last else f"training in {run.path}")
+        yield (logger := Logger(run, config, tracker))
+        logger.conclude()
+        shutil.rmtree(saved.tested, ignore_errors=True)

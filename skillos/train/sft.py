@@ -1,0 +1,105 @@
+"""Examples for the supervised warm start: the user's own, or ones that show only the form of a call."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from skillos import seeds
+from skillos.agents import Context
+from skillos.agents.curator import Curator
+from skillos.concurrency import together
+from skillos.envs import Task
+from skillos.errors import InputError
+from skillos.llm import Message
+from skillos.skills import Skill, SkillRepo
+from skillos.skills.bm25 import terms
+from skillos.skills.calls import format_call
+from skillos.tables import json_rows
+from skillos.train.rollouts import Rollouts
+
+EXAMPLE_STEPS = (2, 6)
+OWN_STEPS = 0.6
+ROLES = ("system", "user", "assistant")
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    prompt: list[Message]
+    reply: str
+
+
+@cache
+def read_demonstrations(path: Path) -> list[Demonstration]:
+    demonstrations = []
+    for place, row in json_rows(path):
+        listed = row.get("messages")
+        match [_message(place, message) for message in listed] if isinstance(listed, list) else None:
+            case [*prompt, {"role": "assistant", "content": reply}] if prompt:
+                demonstrations.append(Demonstration(prompt, reply))
+            case _:
+                raise InputError(f"{place}: expected 'messages' that end with the assistant's reply")
+    if not demonstrations:
+        raise InputError(f"{path} has no demonstrations")
+    return demonstrations
+
+
+async def demonstrations(rollouts: Rollouts, numbers: range) -> list[Demonstration]:
+    """The numbered demonstrations of an endless series."""
+    config = rollouts.config
+    if not (path := config.train.warm_start.path):
+        return await together(_example(rollouts, number) for number in numbers)
+    given = read_demonstrations(path)
+    passes = {n // len(given) for n in numbers}
+    shuffled = {p: seeds.rng(config.seed, "warm start", p).sample(given, len(given)) for p in passes}
+    return [shuffled[n // len(given)][n % len(given)] for n in numbers]
+
+
+async def _example(rollouts: Rollouts, number: int) -> Demonstration:
+    """A real episode from somewhere in a training group, answered with the environment's example skill."""
+    config, seed = rollouts.config, seeds.derive(rollouts.config.seed, "warm start", number)
+    tasks = rollouts.groups[-1 - number]  # groups that GRPO will not meet
+    tasks = tasks[: 1 + number % len(tasks)]
+    *earlier, new = await together(_skill(rollouts, task, seeds.derive(seed, task.id)) for task in tasks)
+    repo = SkillRepo({skill.name: skill for skill in earlier}.values())
+    context = Context.of(repo.search(tasks[-1].text, config.retrieval.k))
+    episode = await rollouts.executor.run(tasks[-1], context, seed)
+    verdict = await rollouts.judge(episode, seed)
+    curator = Curator(rollouts.kit.models["curator"], config.curator)
+    request = curator.request(replace(episode, outcome=None), verdict, context.skills, seed)
+    return Demonstration(list(request.messages), _insert_call(new))
+
+
+async def _skill(rollouts: Rollouts, task: Task, seed: int) -> Skill:
+    """The environment's example, or else a few steps at random: from this task's transcript and others'.
+
+    GRPO can teach only what the replies of a group differ in, so they must differ in which steps they name.
+    """
+    if skill := rollouts.env.example_skill(task, seed):
+        return skill
+    rng = seeds.rng(seed)
+    placed = []
+    for _ in range(rng.randint(*EXAMPLE_STEPS)):
+        source = task if rng.random() < OWN_STEPS else rng.choice(rollouts.groups[-rng.randint(1, 1000)])
+        transcript = await rollouts.env.transcript(source)
+        actions = [step.action for step in transcript.steps if step.action] if transcript else []
+        if actions:
+            index = rng.randrange(len(actions))
+            placed.append((index / len(actions), " ".join(actions[index].split())[:200]))
+    steps = dict.fromkeys(action for _, action in sorted(placed))
+    name = "-".join([word for word in terms(task.text) if word.isascii()][:8]) or "task"
+    return Skill.create(name, task.text[:200], ", ".join(steps) or "Act.")
+
+
+def _insert_call(skill: Skill) -> str:
+    content = f"---\ndescription: {skill.description}\n---\n{skill.body}"
+    return format_call("insert_skill", {"skill_name": skill.name, "content": content})
+
+
+def _message(place: str, message: object) -> Message:
+    """A chat template would drop an unknown role without a word, and only `content` is trained on."""
+    match message:
+        case {"tool_calls": calls} if calls:
+            raise InputError(f"{place}: write calls in 'content', as the curator does, not in 'tool_calls'")
+        case {"role": str(role), "content": str(content)} if role.strip().lower() in ROLES:
+            return {"role": role.strip().lower(), "content": content}
+    raise InputError(f"{place}: each message needs a text 'content' and a 'role' among {', '.join(ROLES)}")

@@ -1,0 +1,71 @@
+"""Validation and the final test: the curator on held-out streams, each from a fresh repository."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from statistics import fmean
+from typing import Literal
+
+from skillos import methods
+from skillos.config import Config
+from skillos.evaluate import rows
+from skillos.evaluate.metrics import MEASURES
+from skillos.evaluate.results import NO_MEMORY
+from skillos.files import Log
+from skillos.llm.usage import metering
+from skillos.progress import progress
+from skillos.stream.budget import Budget
+from skillos.stream.episodes import EpisodeLog
+from skillos.stream.records import Arm, Entry
+from skillos.stream.runner import Job, Runner
+from skillos.stream.tasks import stream_of
+from skillos.train.rollouts import Rollouts
+
+
+def held_out(
+    rollouts: Rollouts, phase: Literal["val", "test"], label: str, step: int | None, numbers: Sequence[int]
+) -> Job:
+    """The numbered streams, for the curator as it is now or for the method that `label` names."""
+    config, env = rollouts.config, rollouts.env
+    streams = {n: stream_of(env, config, "val" if phase == "val" else env.split, n) for n in numbers}
+    if phase == "val":
+        streams = {n: (tasks[: config.train.validation_tasks], seed) for n, (tasks, seed) in streams.items()}
+    arm, make = arm_of(config, label), _maker(rollouts, label)
+    return Job(arm, make, rollouts.kit, env, rollouts.executor, streams, rollouts.replayer, step, phase)
+
+
+async def play(job: Job, folder: Path, budget: Budget, libraries: Path | None = None) -> list[Entry]:
+    """Each stream has a log of its own in `folder`, since each may be another rank's."""
+    if not job.streams:
+        return []
+    log = cache(lambda number: EpisodeLog(Log(folder / f"stream-{number}" / "episodes.jsonl")))
+    for number in job.streams:
+        log(number).rewind()
+    with progress(f"{job.phase} {job.arm.method}", job.tasks) as advance, metering(budget.meter):
+        runner = Runner(job.kit.config, folder, log, budget, advance, libraries)
+        runner.take_stock(entry for number in job.streams for entry in log(number))
+        await runner.play(job)
+    return [entry for number in job.streams for entry in log(number)]
+
+
+def arm_of(config: Config, label: str) -> Arm:
+    return Arm(config.env.get("name", "custom"), config.executor.model or "custom", label)
+
+
+def tested(config: Config) -> list[str]:
+    """The rows of the final test."""
+    others = [name for name in config.methods if name != "skillos"]
+    return list(dict.fromkeys([NO_MEMORY, *rows.libraries(config), "untrained", "trained", *others]))
+
+
+def figures(entries: Sequence[Entry]) -> dict[str, float]:
+    """True success and replay, as far as each was measured, over the tasks that are not missing."""
+    records = [entry.record for entry in entries if not entry.record.missing]
+    measured = {name: [v for v in map(value, records) if v is not None] for name, value in MEASURES.items()}
+    return {name: fmean(values) for name, values in measured.items() if values}
+
+
+def _maker(rollouts: Rollouts, label: str) -> Callable[[methods.Kit], methods.Method]:
+    if library := rows.libraries(rollouts.config).get(label):
+        return partial(methods.make, "fixed", library=library)
+    return partial(rollouts.fresh_method, "skillos" if label in ("untrained", "trained") else label)

@@ -1,0 +1,187 @@
+import asyncio
+import shutil
+from pathlib import Path
+
+import pytest
+
+from skillos import seeds
+from skillos.agents import Context, Episode
+from skillos.envs import Task
+from skillos.errors import Fault, InputError, Stopped
+from skillos.llm import Request
+from skillos.llm.usage import metering
+from skillos.methods.offline import prepare
+from skillos.stream.call_cache import CachedExecutor, CachedModel, CallCache
+from tests.helpers import Scripted, insert
+from tests.methods import test_assay, test_skillx, test_wikiskill
+from tests.methods.building import Kitchen, Rule, answering, build, make, stored
+
+SAMPLES = Path(__file__).parents[1] / "samples/library-1"
+METHODS = ["skillx", "assay", "wikiskill"]
+ANSWERS = test_skillx.ANSWERS | {
+    test_assay.SPLIT: test_assay.VARIANTS,
+    test_wikiskill.MAINTAINER: test_wikiskill.WIKI,
+    test_wikiskill.PROPOSER: lambda prompt: test_wikiskill.finish(name=f"cook-{seeds.derive(prompt)}"),
+}
+
+
+class Killed(BaseException):
+    pass
+
+
+class Bench:
+    """Deterministic models for any of the three methods. The process dies at the paid call `lives`."""
+
+    def __init__(self, lives=None, answers=ANSWERS):
+        self.lives, self.paid = lives, []
+        inner = answering(answers).script
+        self.builder = Scripted(lambda prompt: self._pay(prompt) or inner(prompt))
+        self.curator = Scripted(lambda prompt: self._pay(prompt) or insert(f"s{len(prompt) % 5}"))
+        self.executor = Rule(self._wins)
+
+    def _pay(self, what):
+        if len(self.paid) == self.lives:
+            raise Killed
+        self.paid.append(what)
+
+    def _wins(self, task, context, seed):
+        self._pay(f"{task.text} {context.text} {seed}")
+        return seeds.rng(seed, context.text).random() < 0.3 + 0.3 * bool(context.text)
+
+    async def build(self, name, folder, **keys):
+        keys |= {"must_read": 0} if name == "wikiskill" else {}
+        config = {"judge": {"truth": True}}
+        with metering() as cost:
+            method = await build(
+                name, folder, self.executor, self.builder, config=config, curator=self.curator, **keys
+            )
+        return method.state(), cost
+
+
+def files(folder):
+    found = (path for path in folder.rglob("*") if path.is_file() and path.name != "memo.jsonl")
+    return {path.relative_to(folder): path.read_text() for path in found}
+
+
+@pytest.mark.parametrize("name", METHODS)
+async def test_a_killed_preparation_resumes_without_paying_twice(tmp_path, name):
+    whole = Bench()
+    expected = await whole.build(name, tmp_path / "whole")
+    assert expected[0]["skills"] and expected[1]["builder"].calls == len(whole.builder.requests)
+    paid = []
+    for _ in range(3):
+        with pytest.raises((Killed, BaseExceptionGroup)):
+            await (bench := Bench(len(whole.paid) // 4)).build(name, tmp_path / "broken")
+        paid += bench.paid
+        with (tmp_path / "broken/memo.jsonl").open("a") as cache:
+            cache.write('{"format": 1, "key": "cut sh')
+    bench = Bench()
+    assert await bench.build(name, tmp_path / "broken") == expected
+    assert sorted(paid + bench.paid) == sorted(whole.paid)
+    assert files(tmp_path / "broken") == files(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("name", METHODS)
+async def test_a_finished_folder_is_left_as_its_user_edited_it(tmp_path, name):
+    expected = await Bench().build(name, tmp_path)
+    next(tmp_path.glob("skills/*/SKILL.md")).write_text("Mine now.")
+    edited = files(tmp_path)
+    assert await Bench(lives=0).build(name, tmp_path) == expected and files(tmp_path) == edited
+
+
+@pytest.mark.parametrize("name", METHODS)
+async def test_no_test_task_is_seen(tmp_path, name):
+    await (bench := Bench()).build(name, tmp_path)
+    everything = "\n".join([*bench.paid, *files(tmp_path).values()])
+    env = Kitchen()
+    assert all(task.text in everything for task in env.tasks("train") + env.tasks("val"))
+    assert not any(task.text in everything for task in env.tasks("test"))
+
+
+async def test_a_task_that_is_tested_is_withheld_whatever_split_holds_it(tmp_path):
+    class Leaky(Kitchen):
+        def tasks(self, split):
+            return super().tasks(split) + (super().tasks("test") if split in ("train", "val") else [])
+
+    await (bench := Bench()).build("wikiskill", tmp_path, env=Leaky())
+    assert {task.id.split("-")[0] for task, *_ in bench.executor.calls} == {"train", "val"}
+    for split in ("train", "val", "all"):
+        with pytest.raises(InputError, match=f"env.split={split} leaves none"):
+            await Bench().build("wikiskill", tmp_path / split, env=Kitchen(split=split))
+
+
+@pytest.mark.parametrize("name", METHODS)
+async def test_a_builder_that_writes_only_nonsense_is_counted(tmp_path, name):
+    await (bench := Bench(answers={"": '{"half": '})).build(name, tmp_path)
+    assert stored(tmp_path)["malformed"] >= len(bench.builder.requests) > 0
+    assert stored(tmp_path)["replies"] == len(bench.builder.requests) + len(bench.curator.requests)
+
+
+def faulty(ids):
+    def rule(task, context, seed):
+        if task.id in ids:
+            raise Fault("the engine crashed")
+        return task.id == "val-0" or (bool(context.text) and task.id.startswith("train"))
+
+    return Rule(rule)
+
+
+async def test_a_missing_episode_is_no_failure_and_stays_missing_on_resume(tmp_path):
+    keys = {"env": Kitchen(size=18), "must_read": 0, "iterations": 1}
+    # One task is always solved, and its baseline is lost. As a failure, that would look like a gain.
+    first = faulty({"val-0"})
+    executor = Rule(
+        lambda task, context, seed: task.id == "val-0" if context.text else first.rule(task, context, seed)
+    )
+    method = await build("wikiskill", tmp_path, executor, answering(ANSWERS), **keys)
+    assert method.skills == [] and {"missing": 1, "rejected": 1}.items() <= stored(tmp_path).items()
+    await build("wikiskill", tmp_path, executor := Rule(), answering(ANSWERS), **keys)
+    assert executor.calls == []
+
+
+async def test_an_outage_stops_it_and_marks_nothing_as_missing(tmp_path):
+    keys = {"must_read": 0, "iterations": 1}
+    with pytest.raises(Stopped, match="missing: the engine crashed"):
+        await build("wikiskill", tmp_path, faulty({"val-1", "val-2"}), answering(ANSWERS), **keys)
+    with pytest.raises(Stopped, match="the builder is down"):
+        await build("wikiskill", tmp_path, faulty(()), Scripted([Fault("the builder is down")]), **keys)
+    await build("wikiskill", tmp_path, faulty(()), answering(ANSWERS), **keys)
+    assert stored(tmp_path)["missing"] == 0
+
+
+async def test_an_executor_must_report_outcomes(tmp_path):
+    class Silent:
+        async def run(self, task, context, seed):
+            return Episode(task, ())
+
+    with pytest.raises(InputError, match="reports each episode's outcome"):
+        await build("wikiskill", tmp_path, Silent())
+
+
+async def test_other_methods_need_no_preparation(tmp_path):
+    await prepare(make("none"), Kitchen(split="all"), Rule(), tmp_path / "none", 0)
+    assert not (tmp_path / "none").exists()
+
+
+async def test_the_same_question_at_the_same_time_is_paid_and_counted_once(tmp_path):
+    async def slowly(prompt):
+        await asyncio.sleep(0)
+        return "yes"
+
+    model = CachedModel(inner := Scripted(slowly), "builder", CallCache(tmp_path / "memo.jsonl"))
+    requests = [Request([{"role": "user", "content": "Well?"}], seed) for seed in (0, 0, 1)]
+    assert [reply.text for reply in await asyncio.gather(*map(model.generate, requests))] == ["yes"] * 3
+    assert len(inner.requests) == 2
+
+
+async def test_a_stored_memo_still_answers(tmp_path):
+    cache = CallCache(shutil.copy(SAMPLES / "memo.jsonl", tmp_path / "memo.jsonl"))
+    with metering() as cost:
+        episode = await CachedExecutor(None, cache).run(Task("1", "heat an egg"), Context("Use the oven."), 7)
+        reply = await CachedModel(None, "builder", cache).generate(
+            Request([{"role": "user", "content": "Well?"}])
+        )
+    assert (episode.outcome.success, reply.text, cost["executor"].prompt_tokens) == (True, "yes", 10)
+    (tmp_path / "later.jsonl").write_text('{"format": 2}\n')
+    with pytest.raises(InputError, match="has format 2"):
+        CallCache(tmp_path / "later.jsonl")

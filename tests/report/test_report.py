@@ -1,0 +1,217 @@
+import json
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from skillos import Skill
+from skillos.agents import Episode, Outcome, Turn, Verdict
+from skillos.cli import main
+from skillos.files import write_json
+from skillos.llm import Reply
+from skillos.methods import Lesson
+from skillos.report import episodes, write_report
+from skillos.skills import Edit
+from skillos.stream.records import Entry
+from tests.evaluate.world import record, run_with, script, stream_entries
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+MARKUP = '</script><!--<img src=x onerror="window.ran=1"><script>window.ran=1</script>{{7*7}} 热'
+METRICS = [
+    {
+        "step": n,
+        "reward": n / 2,
+        "reward/task": n / 4,
+        "calls/insert_skill": 3,
+        "calls/invalid": 1,
+        "loss": loss,
+    }
+    for n, loss in ((1, 0.1), (2, float("nan")))
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
+    with script("screenshot")["chromium"]() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens the report of some folders, and checks afterwards that it raised and fetched nothing."""
+    page, problems, out = browser.new_page(offline=True), [], tmp_path / "page.html"
+    expect.set_options(timeout=120_000)
+    page.set_default_timeout(120_000)
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("request", lambda request: request.url.startswith(out.as_uri()) or problems.append(request.url))
+
+    def visit(*folders):
+        write_report(folders, out)
+        page.goto(out.as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert not problems
+
+
+def entry(record, method="skillos"):
+    return Entry("test", method, "alfworld", "model", 0, record)
+
+
+def training_run(folder, steps=2):
+    rollouts = [
+        replace(e, phase="train", step=step)
+        for step in range(steps)
+        for e in stream_entries("skillos", [[True] * 3] * 2)
+    ]
+    tests = stream_entries("none", [[False] * 4]) + stream_entries("trained", [[True, True, True, False]])
+    return run_with(folder, rollouts + tests, [*METRICS, {"step": 3, "val/success": 0.5}], "train")
+
+
+@pytest.mark.slow
+def test_a_reader_searches_episodes_and_follows_an_edit_to_its_episode(tmp_path, visit):
+    old, new = Skill("heat", "Heating", "Use the stove."), Skill("warm", "Heating", "Use the microwave.")
+    records = [record(n, n % 2 == 0, text=f"errand {n}") for n in range(250)]
+    records[3].lesson = Lesson((Edit("insert_skill", after=old),), 1)
+    records[205] = record(
+        205, False, text="cook an egg", skills=[old], lesson=Lesson((Edit("update_skill", old, new),), 1)
+    )
+    records[206].episode = replace(records[206].episode, turns=(Turn("look", 'You see a "Zebra".'),))
+    records[249] = record(249, None)
+    page = visit(run_with(tmp_path / "run", map(entry, records)).path)
+
+    expect(page.locator(".results tbody tr")).to_contain_text(["50.2"])
+    expect(page.locator("#published-1")).to_contain_text("not measured here")
+    expect(page.locator("#episodes output")).to_have_text("250 of 250")
+    page.click("#episodes .more")
+    expect(page.locator("#episodes .list button")).to_have_count(201)
+    page.fill("#episodes input", 'a "zebra')
+    expect(page.locator("#episodes output")).to_have_text("1 of 250")
+    expect(page.locator("#episodes .reader")).to_contain_text("errand 206")
+    page.fill("#episodes input", "")
+    page.select_option("#episodes .outcome", "missing")
+    expect(page.locator("#episodes .reader")).to_contain_text("timed out")
+
+    expect(page.locator("#skills output")).to_have_text("1 of 1")
+    expect(page.locator("#skills .diff").last.locator(".down")).to_have_text(
+        ["-name: heat", "-Use the stove."]
+    )
+    page.click("#skills a:text('cook an egg')")
+    expect(page.locator("#episodes .reader")).to_contain_text("Recalled: heat")
+    with page.expect_download() as download:
+        page.click("a[download='results.csv']")
+    assert ",alfworld,model,skillos," in download.value.path().read_text()
+
+
+@pytest.mark.slow
+def test_text_from_models_and_tasks_stays_text(tmp_path, visit):
+    text, skill = MARKUP + "\ud800", Skill(MARKUP, MARKUP, MARKUP)
+    hostile = record(0, True, text=text, family=text, skills=[skill], verdict=Verdict(True, text))
+    hostile.episode = Episode(hostile.task, (Turn(text, text, text + "."),), Outcome(True, 1))
+    hostile.lesson = Lesson((Edit("insert_skill", after=skill), Edit(text, error=text)), 1, Reply(text))
+    both = [Entry("test", MARKUP, MARKUP, MARKUP, 0, r) for r in (hostile, record(1, False))]
+    page = visit(
+        run_with(tmp_path / "<i>run", both, [{"step": 1, f"reward/{MARKUP}": 1}], recipe=MARKUP).path
+    )
+
+    for place in (
+        ".results",
+        "#training-1",
+        "#details-1",
+        "#skills .reader",
+        "#episodes .list",
+        "#episodes .reader",
+    ):
+        expect(page.locator(place)).to_contain_text(MARKUP)
+    expect(page.locator("h1")).to_have_text("<i>run")
+    assert page.locator("img").count() == 0 and page.evaluate("window.ran") is None
+
+
+@pytest.mark.slow
+def test_a_sweep_and_several_training_runs(tmp_path, visit):
+    runs = [training_run(tmp_path / "sweep" / name).path for name in ("a", "b")]
+    points = [
+        {"dir": name, "overrides": {"rewards.content": value}, "status": status, "val_success": success}
+        for name, value, status, success in (
+            ("b", 0.2, "done", 0.5),
+            ("a", 0, "done", 0.4),
+            ("c", 1, "pending", None),
+        )
+    ]
+    (tmp_path / "sweep/sweep.json").write_text(json.dumps({"format": 1, "points": points}))
+    page = visit(tmp_path / "sweep", *runs)
+
+    expect(page.locator(".sweep tbody tr")).to_contain_text(["rewards.content=0.2", "40.0", "pending"])
+    expect(page.locator(".sweep tbody tr").first).to_contain_text("75.0 (")
+    expect(page.locator(".results")).to_have_count(2)
+    assert "insert_skill: 75% at 1" in page.locator("#training-2 title").all_text_contents()
+    assert "nan" not in page.locator("#training-2").inner_html()
+    expect(page.locator("#run-1")).to_contain_text("unfinished")
+
+
+@pytest.mark.slow
+def test_assays_effects_are_a_heat_map_and_the_skills_that_hurt_are_listed(tmp_path, visit):
+    def skill(name, *effects):
+        margins = {"margins": [0.2] * 2, "overall_margin": 0.1}
+        return {"name": name, "effects": effects, "overall": sum(effects) / 2, **margins}
+
+    skills = [skill("good", 0.5, 0.1), skill(MARKUP, -0.5, -0.4), skill("both", 0.5, -0.5)]
+    measured = {"episodes": 24, "p": 0.01, "mixed_by_chance": 0.5, "skills": skills}
+    run = run_with(tmp_path / "run", stream_entries("assay", [[True]], learns=False))
+    write_json(
+        run.path / "libraries/routing/model/assay/attribution.json",
+        {"format": 1, "estimator": "paper", "tasks": [MARKUP, "b"], "before": measured},
+    )
+    page = visit(run.path)
+
+    expect(page.locator(".hurt td:first-child")).to_have_text([MARKUP, "both"])
+    expect(page.locator(".heat td.cell")).to_have_text(["−", "−", "+", "−", "+", ""])
+    assert page.locator("img").count() == 0 and page.evaluate("window.ran") is None
+
+
+def test_the_stored_library_of_format_1_is_drawn(tmp_path):
+    run = run_with(tmp_path, stream_entries("assay", [[True]], learns=False))
+    shutil.copytree(SAMPLES / "library-1", tmp_path / "libraries/routing/model/assay")
+    [table] = write_report([run.path], run.report)
+    assert table.results[0]["counts"]["split"] == 1 and "split into" in run.report.read_text()
+
+
+def test_a_long_run_keeps_its_test_and_whole_rollouts_from_all_along(tmp_path, monkeypatch):
+    monkeypatch.setattr(episodes, "MAX_EPISODES", 38)
+    write_report([training_run(tmp_path, steps=20).path], tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "holds 38 of 128 episodes" in page
+    assert set(re.findall(r'"step (\d+), stream 0, task 3"', page)) == {str(n) for n in range(0, 20, 2)}
+
+
+def test_the_command_writes_a_page_or_a_table(tmp_path, capsys):
+    folder = str(training_run(tmp_path / "a=1 é").path)
+    main(["report", folder])
+    main(["report", folder, str(run_with(tmp_path / "empty", []).path), f"out={tmp_path}/new/table.md"])
+    assert "75.0" in capsys.readouterr().out and (tmp_path / "a=1 é/report.html").exists()
+    assert "| trained | 75.0 |" in (tmp_path / "new/table.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "args", "message"),
+    [
+        ("config.yaml", "mine: 1", [], "is not a run folder"),
+        ("episodes.jsonl", '{"phase": "test"}\n', [], "holds a line that is no episode"),
+        ("episodes.jsonl", "{oops\n", [], "line 1"),
+        ("sweep.json", '{"format": 2, "points": []}', [], "upgrade"),
+        ("sweep.json", "[]", [], "cannot read"),
+        ("notes.txt", "", ["out=summary.json"], "must end in .html"),
+    ],
+)
+def test_bad_input_is_named(tmp_path, capsys, file, text, args, message):
+    (training_run(tmp_path).path / file).write_text(text)
+    with pytest.raises(SystemExit) as leaving:
+        main(["report", str(tmp_path), *args])
+    assert leaving.value.code == 2 and message in capsys.readouterr().err
+    assert not (tmp_path / "report.html").exists()
