@@ -3,6 +3,7 @@
 import asyncio
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from skillos import envs
@@ -10,8 +11,9 @@ from skillos.config import Config
 from skillos.llm import Sampled, Usage
 from skillos.llm.roles import Models
 from skillos.llm.usage import metering
+from skillos.stream.budget import Budget
 from skillos.stream.records import Entry
-from skillos.train import trials
+from skillos.train import validation
 from skillos.train.advantages import samples
 from skillos.train.branches import make_rollouts
 from skillos.train.torch_backend.learner import Learner
@@ -47,7 +49,9 @@ class Training:
         return batch
 
     def step(self) -> None:
-        self.learner.update(self.play())
+        self.learner.update(self.play(), self.config.train.learning_rate)
 
     def trial(self, phase: Literal["val", "test"], streams: int, method: str = "skillos") -> list[Entry]:
-        return asyncio.run(trials.trial(self.rollouts, phase, method, self.steps, range(streams)))
+        job = validation.held_out(self.rollouts, phase, method, self.steps, range(streams))
+        with TemporaryDirectory() as folder:
+            return asyncio.run(validation.play(job, Path(folder), Budget("", None)))

@@ -19,7 +19,7 @@ import torch
 from bare_training import Training
 
 from skillos.config import Config
-from skillos.train import trials
+from skillos.train import validation
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.micro import micro_settings, write_micro_model
@@ -49,7 +49,7 @@ def train(arm: str, rate: float, seed: int, steps: int, phase: str) -> np.ndarra
                 training.step()
             if step == steps or (phase == "test" and step % (steps // POINTS) == 0):
                 entries = training.trial(phase, STREAMS * (4 if step == steps else 1))
-                rows.append((training.episodes, trials.figures(entries, training.config)["success"]))
+                rows.append((training.episodes, validation.figures(entries)["success"]))
     return np.array(rows)
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from skillos.conversations import Conversation, Step, first_mistake
+from skillos.conversations import Conversation, LoggedStep, first_mistake
 
 ASK = {"role": "user", "content": "Water the ferns"}
 PNG = "iVBORw0KGgo" * 20
@@ -58,11 +58,11 @@ def test_every_real_form(real_data):
 
 def test_each_result_follows_its_own_call():
     both = calls(("a", "fill"), ("b", "pour"), content="Both at once.")
-    right = [Step("fill({})", "Full.", "Both at once."), Step("pour({})", "Wet.")]
+    right = [LoggedStep("fill({})", "Full.", "Both at once."), LoggedStep("pour({})", "Wet.")]
     assert steps(both, result("Wet.", "b"), result("Full.", "a")) == right
     assert steps(both, result("Wet.", name="pour"), result("Full.", name="fill")) == right
     assert steps(both, result("Full."), result("Wet.")) == right
-    assert steps(both, result("Wet.", "b")) == [Step("fill({})", "", "Both at once."), right[1]]
+    assert steps(both, result("Wet.", "b")) == [LoggedStep("fill({})", "", "Both at once."), right[1]]
 
 
 def test_an_id_may_be_used_again_and_a_result_may_come_late():
@@ -136,7 +136,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_other_forms_of_a_call(form):
-    assert steps(*FORMS[form]) == [Step('fill({"litres": 2})', "Full.")]
+    assert steps(*FORMS[form]) == [LoggedStep('fill({"litres": 2})', "Full.")]
 
 
 @pytest.mark.parametrize(
@@ -248,7 +248,7 @@ def test_a_claude_code_transcript_keeps_only_the_main_agent_and_its_user():
     )
     assert found.steps() == (
         "Water the ferns",
-        [Step("Task({})", "Error: No can\nUse a jug", "I will delegate.")],
+        [LoggedStep("Task({})", "Error: No can\nUse a jug", "I will delegate.")],
     )
 
 
@@ -261,9 +261,9 @@ def test_a_report_as_release_0_1_stored_it():
         result("Wet."),
     ]
     assert steps(*stored, {"role": "assistant"}) == [
-        Step("fill()", ""),
-        Step("pour({})", "Wet."),
-        Step(None, ""),
+        LoggedStep("fill()", ""),
+        LoggedStep("pour({})", "Wet."),
+        LoggedStep(None, ""),
     ]
 
 

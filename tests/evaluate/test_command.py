@@ -4,7 +4,7 @@ import pytest
 
 from skillos import cli
 from skillos.cli.compose import compose
-from skillos.evaluate.plan import labels
+from skillos.evaluate.rows import labels
 from skillos.llm.roles import Models
 from skillos.plugins import names
 from skillos.runs import RunFolder

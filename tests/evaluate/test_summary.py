@@ -7,11 +7,13 @@ import pytest
 from skillos import Skill
 from skillos.agents import Context, Episode, Outcome, Turn, Verdict
 from skillos.evaluate import table
-from skillos.evaluate.metrics import figures
-from skillos.evaluate.summary import finish, summarise
+from skillos.evaluate.metrics import result_of
+from skillos.evaluate.summary import conclude, summarise
 from skillos.llm import Reply, Usage
 from skillos.methods import Lesson
+from skillos.report import present
 from skillos.skills import Edit
+from skillos.stream.records import Arm
 from tests.evaluate.world import record, run_with, stream_entries, summary
 
 T, F = True, False
@@ -19,6 +21,10 @@ T, F = True, False
 
 def wins(*counts, of=20):
     return [[n < count for n in range(of)] for count in counts]
+
+
+def figures(streams, prepared, counts):
+    return result_of(Arm("env", "executor", "method"), [streams], prepared, counts).model_dump()
 
 
 @pytest.fixture
@@ -95,25 +101,25 @@ def test_figures_of_skills_follow_renames_and_count_the_deleted():
 
 def test_one_lucky_repository_is_no_gain_but_a_frozen_library_is_judged_over_tasks(summarised):
     control = stream_entries("none", wins(4, 4, 4))
-    [learning] = summarised(control, stream_entries("skillos", wins(20, 5, 4)))["comparisons"]
-    [frozen] = summarised(control, stream_entries("fixed", wins(20, 5, 4), learns=False))["comparisons"]
-    [single] = summarised(control[:20], stream_entries("skillos", wins(20)))["comparisons"]
-    verdicts = [(row["significant"], row["conditional"]) for row in (learning, frozen, single)]
+    [learning] = summarised(control, stream_entries("skillos", wins(20, 5, 4))).comparisons
+    [frozen] = summarised(control, stream_entries("fixed", wins(20, 5, 4), learns=False)).comparisons
+    [single] = summarised(control[:20], stream_entries("skillos", wins(20))).comparisons
+    verdicts = [(row.significant, row.conditional) for row in (learning, frozen, single)]
     assert verdicts == [(F, F), (T, T), (T, T)]
-    assert learning["difference"] == pytest.approx(17 / 60) == frozen["difference"]
+    assert learning.difference == pytest.approx(17 / 60) == frozen.difference
 
 
 def test_more_methods_make_each_claim_harder(summarised):
     two = stream_entries("none", wins(4, 4, 4)), stream_entries("memp", wins(9, 10, 12))
-    [alone] = summarised(*two)["comparisons"]
-    among = summarised(*two, *(stream_entries(name, wins(4, 5, 3)) for name in "xyz"))["comparisons"][0]
-    assert among["p"] == pytest.approx(4 * alone["p"]) and among["detectable"] > alone["detectable"]
-    assert alone["significant"] and not among["significant"] and among["ci_low"] < 0 < alone["ci_low"]
+    [alone] = summarised(*two).comparisons
+    among = summarised(*two, *(stream_entries(name, wins(4, 5, 3)) for name in "xyz")).comparisons[0]
+    assert among.p == pytest.approx(4 * alone.p) and among.detectable > alone.detectable
+    assert alone.significant and not among.significant and among.ci_low < 0 < alone.ci_low
 
 
 def test_no_success_still_has_an_interval(summarised):
-    [row] = summarised(stream_entries("none", wins(0, 0, 0)))["results"]
-    assert (row["ci_low"], row["ci_high"]) == pytest.approx((0, 0.161), abs=1e-3)
+    [row] = summarised(stream_entries("none", wins(0, 0, 0))).results
+    assert (row.ci_low, row.ci_high) == pytest.approx((0, 0.161), abs=1e-3)
 
 
 def test_a_training_run_is_summed_up_from_its_test_alone(tmp_path, capsys):
@@ -127,7 +133,8 @@ def test_a_training_run_is_summed_up_from_its_test_alone(tmp_path, capsys):
         for phase in ("train", "val")
         for e in stream_entries("skillos", wins(9))
     ]
-    finish(run := run_with(tmp_path, others + tests, command="train"))
+    conclude(run := run_with(tmp_path, others + tests, command="train"))
+    present(run.path)
     rows = summary(run)["results"]
     assert [(r["method"], r["success"]) for r in rows] == [
         ("none", 0.175),

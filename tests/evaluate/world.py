@@ -12,6 +12,7 @@ from skillos.config import Config
 from skillos.envs import Task
 from skillos.envs.routing import TEAMS
 from skillos.runs import RunFolder
+from skillos.stream.episodes import EpisodeLog
 from skillos.stream.records import Entry, Record
 from tests.helpers import Scripted, insert, text_of, update
 
@@ -77,7 +78,7 @@ def script(name):
 
 
 def entries(run):
-    found = map(Entry.parse, run.episodes)
+    found = EpisodeLog(run.episodes)
     return sorted(found, key=lambda e: (e.env, e.executor, e.method, e.stream, e.record.position))
 
 

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from skillos import envs
+from skillos import envs, report
 from skillos.cli import main
 from skillos.cli.compose import compose
 from skillos.envs.routing import MESSAGES
-from skillos.evaluate import report
 from skillos.launch.processes import Processes, Signalled
 from skillos.runs import RunFolder
 from skillos.stream.tasks import stream_of

@@ -6,10 +6,11 @@ import pytest
 from skillos.errors import Fault
 from skillos.rewards import Term
 from skillos.skills import SkillRepo
+from skillos.stream.budget import Budget
+from skillos.train import validation
 from skillos.train.metrics import step_metrics
 from skillos.train.rollouts import Group
 from skillos.train.sft import demonstrations
-from skillos.train.validation import trial
 from tests.helpers import insert
 from tests.train.scripted import scored, scripted_rollouts
 
@@ -38,7 +39,9 @@ async def test_validation_leaves_the_starting_library_and_later_rollouts_as_they
     library.save(tmp_path)
     config = {"train": {"library": str(tmp_path), "validation_tasks": 3}}
     rollouts, _ = scripted_rollouts(config, distinct_skills())
-    entries = await trial(rollouts, "val", "skillos", 1, [0])
+    entries = await validation.play(
+        validation.held_out(rollouts, "val", "skillos", 1, [0]), tmp_path / ".val", Budget("", None)
+    )
     assert entries[-1].record.lesson.size == 4
     assert not {entry.record.task for entry in entries} & set(rollouts.env.tasks("train"))
     for rollout in (await rollouts.play(0)).rollouts:

@@ -1,4 +1,4 @@
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
@@ -6,35 +6,40 @@ from skillos.config import Config
 from skillos.errors import Stopped
 from skillos.runs import RunFolder
 from skillos.runs.checkpoints import Checkpoints
-from skillos.train import train, trials
+from skillos.stream.loop import Loop
+from skillos.train import train, validation
 from skillos.train.logger import Logger
 from tests.micro import micro_settings, write_micro_model
 
 
 @pytest.mark.slow
 def test_a_run_stopped_in_its_final_test_plays_only_what_is_left(tmp_path, monkeypatch):
-    model, trial, played = write_micro_model(tmp_path / "model"), trials.trial, []
+    model, attempt, played = write_micro_model(tmp_path / "model"), Loop.attempt, []
 
     def run(name):
         settings = micro_settings(model, tmp_path / name, steps=1, groups=1, rollouts=2)
         train(Config.parse(settings | {"eval": {"seeds": 2}}))
         return RunFolder(tmp_path / name)
 
-    async def stopped_once(rollouts, phase, label, *args):
-        played.append(label)
-        if len(played) == 3:
+    async def stopped_once(loop, record):
+        played.append(record)
+        if len(played) == whole - 3:
             raise Stopped
-        return await trial(rollouts, phase, label, *args)
+        await attempt(loop, record)
 
+    whole = 0
+    monkeypatch.setattr(Loop, "attempt", stopped_once)
     unbroken = run("unbroken")
-    monkeypatch.setattr(trials, "trial", stopped_once)
+    whole = len(played)
+    played.clear()
     with pytest.raises(Stopped):
         run("stopped")
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr(Logger, "conclude", Mock(side_effect=OSError("no space for the summary")))
         run("stopped")
     assert list(run("stopped").episodes) == list(unbroken.episodes)
-    assert played == ["none", "untrained", "trained", "trained"]
+    assert whole < len(played) <= whole + 2  # the one that was stopped, and the other stream's
+    assert list((tmp_path / "stopped/libraries").glob("*/*/trained/stream-1"))
     assert not (tmp_path / "stopped/.tested").exists()
 
 
@@ -42,7 +47,7 @@ def test_a_run_stopped_in_its_final_test_plays_only_what_is_left(tmp_path, monke
 def test_a_run_stopped_in_validation_keeps_the_steps_before_it(tmp_path, monkeypatch):
     model = write_micro_model(tmp_path / "model")
     settings = micro_settings(model, tmp_path / "run", steps=3, groups=1, rollouts=2, validate_every=3)
-    monkeypatch.setattr(trials, "trial", Mock(side_effect=Stopped))
+    monkeypatch.setattr(validation, "play", AsyncMock(side_effect=[[], Stopped]))
     with pytest.raises(Stopped):
         train(Config.parse(settings))
     assert Checkpoints(RunFolder(tmp_path / "run")).last().step == 2
