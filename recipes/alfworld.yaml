@@ -22,6 +22,7 @@ rewards:
   function_call: 1.0
   content: 0.1
   compression: 0.05
+  compression_over: prompt
 grouping:
   by: family
   size: 10

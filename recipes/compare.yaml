@@ -1,6 +1,6 @@
 # For `skillos eval`: every method, with the quickstart's small model, at a size that suits a laptop.
 defaults: [quickstart, _self_]
-methods: [skillos, shuffled, reasoningbank, memp, briefing, skillx, assay, wikiskill]
+methods: [skillos, shuffled, copied, reasoningbank, memp, briefing, skillx, assay, wikiskill]
 env:  # short streams, so that there can be many: each is one unit of evidence, and they share their batches
   stream_categories: 3
   stream_messages: 4

@@ -1,4 +1,6 @@
 # The whole path in seconds, on a tiny random model. It downloads nothing and learns nothing.
+run:
+  max_missing: 1  # a random judge gives no readable verdict
 env:
   name: routing
   stream_categories: 2

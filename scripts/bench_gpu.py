@@ -62,7 +62,7 @@ def main() -> None:
     for _ in range(2):  # the first warms up the kernels and makes the optimiser's state
         batch = [(random_sample(args.prompt, args.reply, rng), (-1.0) ** i) for i in range(args.sequences)]
         started = time.perf_counter()
-        metrics = learner.update(batch)
+        metrics = learner.update(batch, learner.settings.learning_rate)
         torch.cuda.synchronize()
         seconds = time.perf_counter() - started
     result = {

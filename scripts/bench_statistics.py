@@ -14,8 +14,8 @@ from scipy.stats import ttest_rel
 from skillos.agents import Episode, Outcome, Verdict
 from skillos.envs import Task
 from skillos.evaluate.compare import comparisons
-from skillos.evaluate.metrics import Arm
-from skillos.stream.records import Record
+from skillos.evaluate.results import Comparison
+from skillos.stream.records import Arm, Record
 
 
 def simulate(trials: int, streams: int, tasks: int, spread: float = 0.04, seed: int = 0) -> dict[str, float]:
@@ -29,28 +29,30 @@ def simulate(trials: int, streams: int, tasks: int, spread: float = 0.04, seed: 
         for task in [Task(str(n), "")]
     ]
 
-    def trial(gain: float) -> tuple[dict, float]:
+    def trial(gain: float) -> tuple[Comparison, float]:
         ease = rng.uniform(0.2, 0.4, tasks)
         wins = {
             method: rng.random((streams, tasks)) < ease + shift + rng.normal(0, spread, (streams, 1))
             for method, shift in (("none", 0), ("skillos", gain))
         }
         arms = {
-            Arm("", "", method): {
-                number: [kind[won] for kind, won in zip(kinds, row, strict=True)]
-                for number, row in enumerate(rows.tolist())
-            }
+            Arm("", "", method): [
+                {
+                    number: [kind[won] for kind, won in zip(kinds, row, strict=True)]
+                    for number, row in enumerate(rows.tolist())
+                }
+            ]
             for method, rows in wins.items()
         }
         return comparisons(arms)[0], ttest_rel(*(rows.ravel().astype(int) for rows in wins.values())).pvalue
 
     equal = [trial(0) for _ in range(trials)]
-    detectable = fmean(row["detectable"] or 1 for row, _ in equal)
+    detectable = fmean(row.detectable or 1 for row, _ in equal)
     return {
-        "false_claims": fmean(row["significant"] for row, _ in equal),
+        "false_claims": fmean(row.significant for row, _ in equal),
         "false_claims_if_tasks_were_independent": fmean(p < 0.05 for _, p in equal),
         "detectable": round(detectable, 4),
-        "power": fmean(trial(detectable)[0]["significant"] for _ in range(trials)),
+        "power": fmean(trial(detectable)[0].significant for _ in range(trials)),
     }
 
 

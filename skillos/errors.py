@@ -1,5 +1,6 @@
 """The ways a run can go wrong. A model's mistake is not among them: that is data."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -34,3 +35,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     folded = {choice.casefold(): choice for choice in known}
     near = get_close_matches(name.casefold(), folded, n=1)
     return f"; did you mean '{folded[near[0]]}'?" if near else ""
+
+
+def printable(text: str) -> str:
+    """Models and servers write what we show, and a terminal would obey their control characters."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda control: ascii(control[0])[1:-1], text)

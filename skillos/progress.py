@@ -2,11 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+from skillos.errors import printable
+
+
+class PlainConsole(Console):
+    def print(self, *parts: Any, **options: Any) -> None:
+        super().print(*(printable(part) if isinstance(part, str) else part for part in parts), **options)
+
+
+console = PlainConsole(markup=False, emoji=False, highlight=False, soft_wrap=True)
 """Prints text as it is: brackets in a task or a skill are not markup."""
 
 _bars = Progress(

@@ -52,7 +52,9 @@ class Annotator:
 
 @pytest.mark.parametrize("recipe", sorted(file.stem for file in shipped_recipes().glob("*.yaml")))
 def test_every_recipe_composes_and_validates(recipe):
-    check(compose([f"recipe={recipe}", "env=routing", "grouping.path=null", "grouping.by=random"]))
+    check(
+        compose([f"recipe={recipe}", "env=routing", "grouping.path=null", "grouping.by=random", "methods=[]"])
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from skillos import secrets
 from skillos.cli import arguments
-from skillos.errors import Fault, InputError, Stopped, unknown
+from skillos.errors import Fault, InputError, Stopped, printable, unknown
 
 COMMANDS = {
     "train": "Train a curator",
@@ -43,8 +43,15 @@ EXTRAS = {
 }
 
 
+class _Plain(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(secrets.scrubbed(super().format(record)))
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    logging.basicConfig(format="%(levelname)s: %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Plain("%(levelname)s: %(message)s"))
+    logging.basicConfig(handlers=[handler])
     try:
         _dispatch(*(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
@@ -97,5 +104,5 @@ def _dispatch(command: str = "--help", *args: str) -> None:
 
 
 def _leave(message: str, status: int) -> NoReturn:
-    print(f"skillos: {secrets.scrubbed(message)}", file=sys.stderr)
+    print(f"skillos: {printable(secrets.scrubbed(message))}", file=sys.stderr)
     raise SystemExit(status)

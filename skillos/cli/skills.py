@@ -5,13 +5,17 @@
   search DIR TEXT [k=5]  The skills that a task would be given
   check DIR              Files that cannot be read, and skills that other agents may refuse
   log DIR [NAME]         The numbered edits, oldest first; for one skill, with their differences
+  review DIR             The edits that wait for a person, with their differences
+  approve DIR NUMBER     Make an edit that waits
+  reject DIR NUMBER      Drop one
   revert DIR NUMBER      Undo an edit, by a new one
   erase DIR EPISODE      Erase a conversation from the journal
+  purge DIR EPISODE      Erase it with all that came of it, in the folder and in the history
 
-The last two write, so they are refused while a server is curating DIR: use its HTTP API then.
+The last three are refused while a server is curating DIR: use its HTTP API then.
 """
 
-from skillos.errors import InputError, unknown
+from skillos.errors import InputError, printable, unknown
 
 ARGUMENTS = {
     "list": "",
@@ -19,16 +23,19 @@ ARGUMENTS = {
     "search": "TEXT",
     "check": "",
     "log": "[NAME]",
-    "revert": "NUMBER",
-    "erase": "EPISODE",
+    "review": "",
+    **dict.fromkeys(["approve", "reject", "revert"], "NUMBER"),
+    **dict.fromkeys(["erase", "purge"], "EPISODE"),
 }
+WRITING = ("approve", "reject", "revert", "erase", "purge")
 
 
 def main(args: list[str]) -> None:
+    from contextlib import ExitStack
     from pathlib import Path
 
     from skillos.serve import browse
-    from skillos.serve.library import Library
+    from skillos.serve.library import Busy, Library
 
     action, folder, *rest = [*args, "", ""][: max(len(args), 2)]
     if action not in ARGUMENTS:
@@ -40,6 +47,14 @@ def main(args: list[str]) -> None:
         raise InputError(f"usage: skillos skills {action} DIR {ARGUMENTS[action]}".rstrip())
     if not Path(folder).is_dir():
         raise InputError(f"there is no folder {folder}")
-    with Library.open(Path(folder), write=action in ("revert", "erase")) as library:
+    with ExitStack() as stack:
+        try:
+            library = stack.enter_context(Library.open(Path(folder), write=action in WRITING))
+        except Busy:
+            if action not in ("approve", "reject"):
+                raise
+            library = stack.enter_context(
+                Library.open(Path(folder), write=False)
+            )  # the server makes the edit
         for line in browse.ACTIONS[action](library, *rest):
-            print(browse.printable(line))
+            print(printable(line))

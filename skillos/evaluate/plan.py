@@ -8,7 +8,7 @@ from skillos import envs, methods, plugins, secrets
 from skillos.agents.executor import make_executor
 from skillos.agents.replay import make_replayer
 from skillos.config import Config
-from skillos.curators import curator_settings
+from skillos.curators import curator_settings, curator_step
 from skillos.errors import InputError
 from skillos.evaluate import rows
 from skillos.evaluate.metrics import grouped
@@ -34,6 +34,10 @@ def curators_of(config: Config) -> dict[str, Config]:
     """The config of each curator's row, by its label."""
     further = {rows.curator_label(label): varied(config, "curator", label) for label in config.eval.curators}
     return {"skillos": config, **further}
+
+
+def steps_of(named: Mapping[str, Config]) -> dict[str, int | None]:
+    return {label: curator_step(each.curator.model) for label, each in named.items() if each.curator.model}
 
 
 def with_curators(config: Config, named: Mapping[str, Config]) -> Config:

@@ -9,7 +9,7 @@ from skillos.config import Config
 from skillos.errors import InputError
 from skillos.evaluate import provenance
 from skillos.evaluate.libraries import save_cost
-from skillos.evaluate.plan import curators_of, plan, with_curators
+from skillos.evaluate.plan import curators_of, plan, steps_of, with_curators
 from skillos.evaluate.summary import conclude
 from skillos.evaluate.tracking import Tracker
 from skillos.llm.roles import ModelPool
@@ -26,14 +26,9 @@ from skillos.stream.runner import Job, Runner, library_folder
 async def evaluate(config: Config) -> RunFolder:
     named = curators_of(config)
     config = with_curators(config, named)
-    steps = {
-        label: curators.curator_step(each.curator.model)
-        for label, each in named.items()
-        if each.curator.model
-    }
     run = RunFolder.of(config, "eval")
     async with AsyncExitStack() as stack:
-        jobs = list(plan(config, await stack.enter_async_context(ModelPool(config)), steps))
+        jobs = list(plan(config, await stack.enter_async_context(ModelPool(config)), steps_of(named)))
         for env in {id(job.env): job.env for job in jobs}.values():
             await stack.enter_async_context(env)
         methods = [

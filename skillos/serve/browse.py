@@ -11,11 +11,6 @@ from skillos.serve.purge import purge
 from skillos.skills.skill import MAX_DESCRIPTION_CHARS
 
 
-def printable(text: str) -> str:
-    """Models write skills, and a terminal would obey their control characters."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda control: ascii(control[0])[1:-1], text)
-
-
 def _list(library: Library) -> Iterator[str]:
     skills = library.listing()
     width = max((len(skill.name) for skill in skills), default=0)
@@ -30,7 +25,7 @@ def _show(library: Library, name: str) -> Iterator[str]:
 
 
 def _search(library: Library, text: str, k: str) -> Iterator[str]:
-    from skillos.serve.relevance import find  # the other actions work without the extra `serve`
+    from skillos.serve.relevance import find  # which is slow to import
 
     for skill, score in find(library, text, _number(k), LiveRetrieval()):
         yield f"{skill.name}: {skill.description}  (score {score:.2f})"
@@ -68,7 +63,10 @@ def _review(library: Library) -> Iterator[str]:
 
 
 def _approve(library: Library, number: str) -> Iterator[str]:
-    yield f"approved {library.decide(_number(number), approved=True).headline}"
+    change = library.decide(_number(number), approved=True)
+    if library.journal.writes:
+        change = library.flushed(_number(number))
+    yield f"approved {change.headline}"
 
 
 def _reject(library: Library, number: str) -> Iterator[str]:

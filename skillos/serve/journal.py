@@ -35,7 +35,7 @@ class Journal:
     """Methods that write do so in the caller's transaction: `with journal.db:`."""
 
     def __init__(self, file: Path, write: bool, version_of: VersionOf) -> None:
-        self.file = file
+        self.file, self.writes = file, write
         try:
             self.db = connect(file, write, version_of)
         except sqlite3.Error as error:

@@ -54,9 +54,7 @@ def _submit(files: Sequence[Path], keys: Logs, curation: Curation) -> tuple[list
             for logged in read_logs(file, keys, warn=False):
                 ids.append(namer.of(logged))
                 report = Report.model_construct(**dict(logged.conversation))
-                if journal.is_new(ids[-1]):
-                    journal.enqueue(ids[-1], report.model_dump_json(exclude_defaults=True))
-                    new += 1
+                new += curation.submit(ids[-1], report)
     return ids, new
 
 

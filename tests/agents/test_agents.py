@@ -9,7 +9,7 @@ from skillos.agents.executor import ModelExecutor
 from skillos.agents.judges import ContentJudge, OutcomeJudge
 from skillos.config.roles import ContentJudgeRole, CuratorRole, ExecutorRole, JudgeRole
 from skillos.envs import Env, Observation, Task
-from skillos.errors import InputError
+from skillos.errors import Fault, InputError
 from skillos.llm import Reply
 from skillos.llm.prompt import CUT, Prompt
 from skillos.skills import Skill
@@ -68,9 +68,9 @@ async def test_an_unreadable_action_costs_a_turn_and_nothing_is_guessed(reply):
     assert (episode.stop, episode.outcome.success) == ("turns", False)
 
 
-async def test_an_overflow_is_an_outcome():
-    episode, _, _ = await play(["<action>look</action>", Reply("", "overflow")])
-    assert (episode.stop, len(episode.turns)) == ("overflow", 1)
+async def test_an_overflow_is_a_fault_and_never_the_models_score():
+    with pytest.raises(Fault, match="does not fit its context at turn 2"):
+        await play(["<action>look</action>", Reply("", "overflow")])
 
 
 @pytest.mark.parametrize("prompt", ["curator", "curator_brief"])

@@ -269,8 +269,7 @@ async def test_the_judge_reads_the_reply_and_nobody_reads_the_answer(table):
 
 async def test_the_judge_grader_sees_the_answer_and_its_silence_is_no_failure(table):
     env = make("table", path=table([{"question": "Which bird?", "answer": "kestrel"}]), grader="judge")
-    with pytest.raises(InputError, match="needs a model"):
-        await right(env, "A windhover.")
+    assert list(env.needs()) == ["judge"]
     judge = Scripted(['{"success": true}', '{"success": false}', "Hard to say.", "Still hard."])
     make_executor(env, models(executor=Scripted(), judge=judge))
     assert [await right(env, "A windhover.") for _ in range(2)] == [True, False]

@@ -8,6 +8,7 @@ from skillos.errors import Fault, Stopped
 from skillos.evaluate.metrics import grouped, tokens
 from skillos.evaluate.run import evaluate
 from skillos.files import Log
+from skillos.report import present
 from skillos.runs import RunFolder
 from tests.evaluate.world import answer, config, entries, oracle_role, summary
 from tests.helpers import text_of
@@ -108,9 +109,9 @@ async def test_a_stream_whose_state_is_damaged_or_gone_is_refused(tmp_path, orac
     oracle.trouble = after(oracle, 50, Killed())
     with pytest.raises(Killed):
         await evaluate(config(tmp_path))
-    for state in tmp_path.glob("streams/*/state.json"):
-        state.write_text('{"format": 1, "sta')
-    with pytest.raises(InputError, match=r"state\.json is damaged"):
+    for state in tmp_path.glob("streams/*/state.jsonl"):
+        state.write_text('{"format": 2, "spl\n')
+    with pytest.raises(InputError, match=r"state\.jsonl, line 1"):
         await evaluate(config(tmp_path))
     shutil.rmtree(tmp_path / "streams")
     with pytest.raises(InputError, match="does not match"):
@@ -142,14 +143,29 @@ async def test_a_server_outage_stops_the_run_and_scores_nothing(tmp_path):
 async def test_a_task_that_stays_missing_is_counted_and_leaves_both_sides(tmp_path, oracle):
     whole = await evaluate(config(tmp_path / "whole", eval={"seeds": 1}))
     cursed = entries(whole)[3].record.task.text
-    oracle.trouble = lambda prompt: Fault("too slow") if f"Task: {cursed}" in prompt else None
+    faults = iter(range(3))  # a try and its two retries, of whichever method comes first
+    oracle.trouble = lambda prompt: (
+        Fault("too slow")
+        if cursed in prompt and "You route" in prompt and next(faults, None) is not None
+        else None
+    )
     run = await evaluate(config(tmp_path / "run", eval={"seeds": 1}))
 
-    assert [(row["episodes"], row["missing"]) for row in results(run).values()] == [(12, 0), (11, 1)]
+    assert sorted((row["episodes"], row["missing"]) for row in results(run).values()) == [(11, 1), (12, 0)]
     none, skillos = ([e.record.success for e in entries(run) if e.method == m] for m in ("none", "skillos"))
-    assert skillos.pop(3) is None and none.pop(3) is not None
+    assert [skillos.pop(3), none.pop(3)].count(None) == 1
     [gain] = summary(run)["comparisons"]
     assert (gain["pairs"], gain["difference"]) == (11, pytest.approx((sum(skillos) - sum(none)) / 11))
+
+
+async def test_a_curators_fault_does_not_undo_the_tasks_outcome(tmp_path, oracle):
+    whole = await evaluate(config(tmp_path / "whole", eval={"seeds": 1}))
+    cursed = entries(whole)[3].record.task.text
+    oracle.trouble = lambda prompt: Fault("too slow") if f"Task: {cursed}" in prompt else None
+    run = await evaluate(config(tmp_path / "run", eval={"seeds": 1}))
+    [faulty] = [entry.record for entry in entries(run) if entry.record.fault]
+    assert faulty.success is not None and not faulty.lesson.edits
+    assert [row["missing"] for row in results(run).values()] == [0, 0]
 
 
 async def test_faults_that_no_probe_sees_stop_the_run_and_are_tried_again(tmp_path, oracle):
@@ -187,14 +203,16 @@ async def test_a_token_budget_stops_the_run_until_it_is_raised(tmp_path, oracle)
     assert Counter(oracle.answered) == paid
 
 
-async def test_benchmarks_by_executors_by_curators(tmp_path):
+async def test_benchmarks_by_executors_by_curators(tmp_path, monkeypatch):
     grid = {
         "envs": {"other": {"name": "routing", "seed": 1, "stream_categories": 1}},
         "executors": {"mute": oracle_role(mute=True)},
         "curators": {"early": oracle_role(mute=True)},
     }
     settings = config(tmp_path, eval=grid, judge={"truth": True})
-    run = await evaluate(settings, {"skillos": 8, "skillos:early": 0})
+    monkeypatch.setattr("skillos.evaluate.run.steps_of", lambda named: {"skillos": 8, "skillos:early": 0})
+    run = await evaluate(settings)
+    present(run.path)
 
     rows = {(r["env"], r["executor"], r["method"]): r for r in summary(run)["results"]}
     assert len(rows) == 2 * 2 * 3

@@ -6,7 +6,7 @@ import pytest
 from filelock import FileLock
 
 from skillos.envs import Task
-from skillos.errors import Fault, InputError
+from skillos.errors import Fault, InputError, Stopped
 from skillos.grouping.annotate import Annotator
 from tests.helpers import Scripted, models
 
@@ -58,9 +58,9 @@ async def test_nothing_is_asked_twice_unless_the_model_or_the_text_changes(cache
 
 async def test_an_outage_stops_early_and_the_next_run_asks_only_for_the_rest(cache):
     failing = Scripted([GOOD] * 60 + [Fault("no answer")] * 140)
-    with pytest.raises(Fault, match=r"no answer.*resumes"):
+    with pytest.raises(Stopped, match="no answer"):
         await annotator(cache, failing).annotate(TASKS)
-    assert len(failing.requests) < 75
+    assert len(failing.requests) < 100
     with cache.open("a") as file:
         file.write('{"format": 1, "key": "cut sh')
     model = Scripted(GOOD)

@@ -183,7 +183,7 @@ async def test_it_repairs_the_library_of_another_method(tmp_path, base, skill):
 
 
 async def test_an_outage_while_the_base_is_curated_stops_it(tmp_path):
-    with pytest.raises(Stopped, match="training tasks are missing: down"):
+    with pytest.raises(Stopped, match=r"training tasks of assay are missing.*down"):
         await build(
             "assay",
             tmp_path,

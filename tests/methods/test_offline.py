@@ -10,11 +10,10 @@ from skillos.envs import Task
 from skillos.errors import Fault, InputError, Stopped
 from skillos.llm import Request
 from skillos.llm.usage import metering
-from skillos.methods.offline import prepare
 from skillos.stream.call_cache import CachedExecutor, CachedModel, CallCache
 from tests.helpers import Scripted, insert
 from tests.methods import test_assay, test_skillx, test_wikiskill
-from tests.methods.building import Kitchen, Rule, answering, build, make, stored
+from tests.methods.building import Kitchen, Rule, answering, build, stored
 
 SAMPLES = Path(__file__).parents[1] / "samples/library-1"
 METHODS = ["skillx", "assay", "wikiskill"]
@@ -141,7 +140,7 @@ async def test_a_missing_episode_is_no_failure_and_stays_missing_on_resume(tmp_p
 
 async def test_an_outage_stops_it_and_marks_nothing_as_missing(tmp_path):
     keys = {"must_read": 0, "iterations": 1}
-    with pytest.raises(Stopped, match="missing: the engine crashed"):
+    with pytest.raises(Stopped, match=r"are missing.*the engine crashed"):
         await build("wikiskill", tmp_path, faulty({"val-1", "val-2"}), answering(ANSWERS), **keys)
     with pytest.raises(Stopped, match="the builder is down"):
         await build("wikiskill", tmp_path, faulty(()), Scripted([Fault("the builder is down")]), **keys)
@@ -156,11 +155,6 @@ async def test_an_executor_must_report_outcomes(tmp_path):
 
     with pytest.raises(InputError, match="reports each episode's outcome"):
         await build("wikiskill", tmp_path, Silent())
-
-
-async def test_other_methods_need_no_preparation(tmp_path):
-    await prepare(make("none"), Kitchen(split="all"), Rule(), tmp_path / "none", 0)
-    assert not (tmp_path / "none").exists()
 
 
 async def test_the_same_question_at_the_same_time_is_paid_and_counted_once(tmp_path):

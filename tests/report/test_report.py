@@ -179,7 +179,7 @@ def test_the_stored_library_of_format_1_is_drawn(tmp_path):
     run = run_with(tmp_path, stream_entries("assay", [[True]], learns=False))
     shutil.copytree(SAMPLES / "library-1", tmp_path / "libraries/routing/model/assay")
     [table] = write_report([run.path], run.report)
-    assert table.results[0]["counts"]["split"] == 1 and "split into" in run.report.read_text()
+    assert table.results[0].counts["split"] == 1 and "split into" in run.report.read_text()
 
 
 def test_a_long_run_keeps_its_test_and_whole_rollouts_from_all_along(tmp_path, monkeypatch):

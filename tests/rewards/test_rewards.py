@@ -28,7 +28,10 @@ async def test_the_papers_reward():
         "Nothing to add.",
     ]
     found, _ = await rewards(
-        replies, (YES, NO, YES), lambda prompt: f'{{"VALID": {str("poor body" not in prompt).lower()}}}'
+        replies,
+        (YES, NO, YES),
+        lambda prompt: f'{{"VALID": {str("poor body" not in prompt).lower()}}}',
+        compression_over="prompt",
     )
     assert found["reward/task"] == pytest.approx(1 / 2)
     assert found["reward/function_call"] == pytest.approx((1 + 2 / 4 + 0) / 3)
@@ -38,8 +41,13 @@ async def test_the_papers_reward():
 
 
 async def test_compression_can_be_negative():
-    found, _ = await rewards([insert("a", "d", "x" * 1169), "", ""])
+    found, _ = await rewards([insert("a", "d", "x" * 1169), "", ""], compression_over="prompt")
     assert found["reward/compression"] == pytest.approx(-2)
+
+
+async def test_by_default_compression_is_over_a_budget_that_padding_cannot_raise():
+    found, _ = await rewards([insert("a", "d", "x" * 1169), "", ""])
+    assert found["reward/compression"] == pytest.approx(1 - 300 / 16384)
 
 
 async def test_claiming_an_edit_earns_nothing_unless_silence_is_paid():

@@ -18,7 +18,7 @@ from tests.helpers import Scripted
 def served(tmp_path):
     """`served(script)` is the app on `tmp_path`, in this process. `await .tell(...)` curates one episode."""
 
-    def start(script="", judge="", token="", **settings):
+    def start(script="Nothing to add.", judge="", token="", **settings):
         config = Serve.parse({"repo": tmp_path, **settings})
         curator, judge = Scripted(script), Scripted(judge)
         library = stack.enter_context(Library.open(tmp_path, write=script is not None))

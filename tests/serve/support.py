@@ -39,7 +39,7 @@ def tally():
 
 
 async def until(check):
-    async with asyncio.timeout(120):
+    async with asyncio.timeout(60):
         while not await check():
             await asyncio.sleep(0.02)
 

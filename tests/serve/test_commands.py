@@ -13,7 +13,7 @@ async def test_skills_shows_and_reverts_history(run, served, tmp_path):
     )
     await server.tell(id="first")
     await server.tell(id="second", recall_id="r1.heat")
-    assert run("skills", "list", tmp_path).splitlines()[1].split()[:4] == ["warm", "1", "1", "Use"]
+    assert run("skills", "list", tmp_path).splitlines()[1].split()[:4] == ["warm", "0", "0", "Use"]
     assert run("skills", "show", tmp_path, "warm").endswith("---\nStir.\\x1b[2J\n")
     assert run("skills", "search", tmp_path, "cold", "food", "k=1") == "warm: Use when heating food\n"
     assert "heat -> warm  (episode second)" in run("skills", "log", tmp_path).splitlines()[1]

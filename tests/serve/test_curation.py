@@ -17,7 +17,11 @@ async def test_the_judge_decides_only_when_no_outcome_is_given(served):
     server = served(judge=['{"success": false}', "no idea", "still none"])
     verdicts = [(await server.tell(success=given))["success"] for given in (True, None, None)]
     assert verdicts == [True, False, None]
-    assert [prompt.split()[-1] for prompt in server.curator.prompts] == ["success", "failure", "unknown"]
+    assert [prompt.split("# Result\n")[1].split()[0] for prompt in server.curator.prompts] == [
+        "success",
+        "failure",
+        "unknown",
+    ]
 
 
 @pytest.mark.parametrize("outage", [Fault("down"), InputError("wrong key")])

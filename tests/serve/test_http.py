@@ -21,7 +21,9 @@ async def test_an_episode_becomes_a_skill_that_is_recalled(served, tmp_path):
     assert (progress["status"], progress["success"]) == ("done", True)
     assert [(edit["name"], edit["ok"]) for edit in progress["edits"]] == [("heat-food", True), (None, False)]
     skill = {"name": "heat-food", "description": "Use when heating food", "body": "Put it in the microwave."}
-    assert (await server.http.post("/v1/recall", json={"task": "food"})).json()["skills"] == [skill]
+    skill |= {"path": str(tmp_path / "heat-food"), "files": []}
+    [recalled] = (await server.http.post("/v1/recall", json={"task": "food"})).json()["skills"]
+    assert 0.2 < recalled.pop("score") <= 1 and recalled == skill
     assert (await server.http.get("/v1/skills/heat-food")).json() == skill
     assert await server.recall("unrelated") == []
     assert [skill.name for skill in SkillRepo.load(tmp_path)] == ["heat-food"]
@@ -33,9 +35,12 @@ async def test_a_repeated_id_is_applied_once(served):
     assert await server.recall() == ["first"]
 
 
-async def test_recall_ranks_real_skills_as_training_does(served, real_data, tmp_path):
+async def test_with_no_floor_recall_ranks_real_skills_as_training_does(served, real_data, tmp_path):
     (tmp_path / "real").symlink_to(real_data("skills"))
-    server, repo = served(None, max_recall_tokens=10**6), SkillRepo.load(tmp_path)
+    server, repo = (
+        served(None, max_recall_tokens=10**6, retrieval={"min_score": 0, "max_overlap": 1}),
+        SkillRepo.load(tmp_path),
+    )
     assert len(repo) > 150
     for skill in list(repo)[::10]:
         assert await server.recall(skill.description) == [s.name for s in repo.search(skill.description)]
@@ -58,7 +63,14 @@ async def test_quoting_a_recall_credits_its_skills_through_a_restart_and_a_renam
     server = served()
     recall_id = (await server.http.post("/v1/recall", json={"task": "food"})).json()["recall_id"]
     server.stop()
-    server = served(["", "", update("heat-food", new_name="warm"), delete("warm") + insert("warm")])
+    server = served(
+        [
+            "No.",
+            "No.",
+            update("heat-food", new_name="warm"),
+            update("warm", new_content=content(body="Stir.")),
+        ]
+    )
 
     async def counts():
         skills = (await server.http.get("/v1/skills")).json()["skills"]
@@ -69,7 +81,7 @@ async def test_quoting_a_recall_credits_its_skills_through_a_restart_and_a_renam
     await server.tell("mugs")
     await server.tell(recall_id=recall_id)
     assert await counts() == {"warm": (2, 1), "wash": (0, 0)}
-    await server.tell()
+    await server.tell("heating food")
     assert await counts() == {"warm": (0, 0), "wash": (0, 0)}
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from skillos.errors import InputError
-from skillos.serve import folder, library
+from skillos.serve import folder, writing
 from skillos.serve.journal import Change, Journal
 from skillos.serve.library import Library
 from tests.helpers import content, delete, insert, update
@@ -36,8 +36,8 @@ async def test_unknown_keys_and_files_survive_and_reverts_give_back_the_very_byt
     server = served([REWRITE, delete("warm") + insert("other")])
     await server.tell()
     assert files(tmp_path).keys() == {"warm/SKILL.md", "warm/script.py"}
-    assert b"license: MIT\n---\nNew." in files(tmp_path)["warm/SKILL.md"]
-    await server.tell()
+    assert b"license: MIT\r\n---\r\nNew." in files(tmp_path)["warm/SKILL.md"]
+    await server.tell("heating food")
     answers = [await server.http.post(f"/v1/edits/{number}/revert") for number in (1, 3, 3, 2, 2, 1)]
     assert [answer.status_code for answer in answers] == [409, 200, 409, 200, 409, 200]
     assert files(tmp_path) == by_hand
@@ -48,9 +48,9 @@ async def test_unknown_keys_and_files_survive_and_reverts_give_back_the_very_byt
     ("owner", "step"),
     [
         (Journal, "add"),
-        (library, "bring_companions"),
-        (library, "write_text"),
-        (library, "remove_skill"),
+        (writing, "bring_companions"),
+        (writing, "write_text"),
+        (writing, "remove_skill"),
         (Journal, "settle"),
     ],
 )
@@ -71,7 +71,7 @@ async def test_a_kill_at_any_step_of_an_edit_is_made_good(
     progress = await served(script).tell(id="a")
     assert [edit["ok"] for edit in progress["edits"]] == [True] * 3
     assert files(tmp_path).keys() == {"warm/SKILL.md", "warm/script.py", "heat-food/SKILL.md"}
-    assert files(tmp_path)["warm/SKILL.md"].endswith(b"Last.\n")
+    assert files(tmp_path)["warm/SKILL.md"].endswith(b"Last.\r\n")
 
 
 async def test_a_full_disk_delays_an_edit_which_then_spares_a_persons_newer_text(
@@ -83,7 +83,7 @@ async def test_a_full_disk_delays_an_edit_which_then_spares_a_persons_newer_text
     file = write(tmp_path, "heat-food")
     server = served([update("heat-food", new_content=content(body="New.")) + insert("other")])
     with monkeypatch.context() as patch, pytest.raises(OSError):
-        patch.setattr(library, "write_text", full)
+        patch.setattr(writing, "write_text", full)
         await server.tell(id="a")
     file.write_text(content(body="Mine."))
     assert [edit["ok"] for edit in (await server.tell(id="a"))["edits"]] == [False, True]
@@ -92,7 +92,7 @@ async def test_a_full_disk_delays_an_edit_which_then_spares_a_persons_newer_text
 
 async def test_outside_edits_are_followed(served, tmp_path, monkeypatch):
     monkeypatch.setattr(folder, "SWEEP_SECONDS", 0.01)
-    first, server = write(tmp_path, "a"), served(None)
+    first, server = write(tmp_path, "a"), served(None, retrieval={"max_overlap": 1})
     watch = asyncio.create_task(server.library.folder.follow())
 
     async def recalls(task, names):
@@ -101,12 +101,12 @@ async def test_outside_edits_are_followed(served, tmp_path, monkeypatch):
 
         await until(so)
 
-    write(tmp_path / "more", "a", content("Use for mugs"))  # a second of that name, which must wait its turn
+    write(tmp_path / "more", "a", content("Use for mugs"))  # a second of that name
     write(tmp_path, "b")
     await recalls("food", ["a", "b"])
-    assert await server.recall("mugs") == []
+    assert await server.recall("mugs") == ["more-a"]
     first.write_text("broken")
-    await recalls("mugs", ["a"])
+    await recalls("food", ["b"])
     shutil.rmtree(tmp_path / "b")
     await recalls("food", [])
     watch.cancel()
@@ -167,10 +167,10 @@ async def test_a_stored_journal_opens_and_a_newer_or_damaged_one_is_refused(serv
     (file := tmp_path / ".skillos" / "journal.sqlite").parent.mkdir()
     with closing(sqlite3.connect(file)) as db:
         db.executescript((Path(__file__).parents[1] / "samples" / "journal-1.sql").read_text())
-    server = served([insert("second")])
+    server = served([insert("second")], retrieval={"max_overlap": 1})
     assert (await server.tell(id="waiting"))["status"] == "done"
     assert await server.recall() == ["heat-food", "second"]
-    server.library.journal.db.execute("PRAGMA user_version = 2")
+    server.library.journal.db.execute("PRAGMA user_version = 99")
     server.stop()
     with pytest.raises(InputError, match="upgrade"):
         served()

@@ -44,7 +44,7 @@ def gradient_of_update(made, samples):
     hook = made.optimizer.register_step_pre_hook(
         lambda *_: seen.append([p.grad.clone() for p in made.policy.parameters])
     )
-    metrics = made.update(samples)
+    metrics = made.update(samples, made.settings.learning_rate)
     hook.remove()
     return seen, metrics
 
@@ -79,7 +79,7 @@ def test_the_gradient_is_the_policy_gradient_averaged_over_tokens(lora, settings
 def test_the_kl_term_pulls_back_to_the_policy_of_step_zero(lora):
     made = learner(kl=0.5, lora=lora)
     reference = torch.cat([logprobs(made, sampled) for sampled, _ in SAMPLES]).detach()
-    assert made.update(SAMPLES)["kl"] == pytest.approx(0, abs=1e-7)
+    assert made.update(SAMPLES, made.settings.learning_rate)["kl"] == pytest.approx(0, abs=1e-7)
     difference = reference - torch.cat([logprobs(made, sampled) for sampled, _ in SAMPLES])
     kl = (difference.exp() - difference - 1).mean()
     expected = torch.autograd.grad(0.5 * kl, made.policy.parameters)
@@ -97,5 +97,5 @@ def test_a_gradient_that_is_not_finite_changes_no_weight():
     made = learner()
     before = made.policy.snapshot()
     with pytest.raises(Fault, match="not finite"):
-        made.update([(SAMPLES[0][0], math.nan)])
+        made.update([(SAMPLES[0][0], math.nan)], made.settings.learning_rate)
     torch.testing.assert_close(made.policy.snapshot(), before, rtol=0, atol=0)

@@ -96,7 +96,7 @@ async def test_it_serves_the_adapter_that_we_train(remote, tmp_path):
         assert list((await remote().served())[URL]) == [MODEL, names[-1]]
         reply = await publisher.model.generate(ask("What is the capital of France?", seed=step))
         assert (reply.sampled.reply[-1] in policy.network.stop_tokens) == (reply.stop == "end")
-        assert learner.update([(reply.sampled, 1.0)])["logprob_gap"] < 0.15
+        assert learner.update([(reply.sampled, 1.0)], learner.settings.learning_rate)["logprob_gap"] < 0.15
     assert len(set(names)) == 3
 
     # An adapter that changes nothing, given out as the trained one, must not pass the check.

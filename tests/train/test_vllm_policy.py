@@ -213,7 +213,7 @@ async def test_log_probabilities_from_before_the_temperature_do_not_enter_the_ra
     ours = await publisher(Vllm(), temperature=0.6, max_tokens=12)
     await ours.publish()
     sampled = (await ours.model.generate(HELLO)).sampled
-    update = Learner(ours.policy, ours.ranks, ours.policy.config.train, 0.6).update([(sampled, 1.0)])
+    update = Learner(ours.policy, ours.ranks, ours.policy.config.train, 0.6).update([(sampled, 1.0)], 1e-6)
     assert update["logprob_gap"] > 0.05
     assert update["loss"] == pytest.approx(-1)  # minus the ratio
 
