@@ -10,18 +10,31 @@ from skillos import curators
 from skillos.agents.curator import Curator
 from skillos.concurrency import complete
 from skillos.config import Config
-from skillos.config.load import eval_recipe, load
+from skillos.config.load import eval_recipe, load, overridden
 from skillos.config.roles import CuratorRole
+from skillos.errors import InputError
 from skillos.evaluate.results import Comparison, Result, Summary
 from skillos.llm.roles import Models
 from skillos.runs import RunFolder
+from skillos.runs.identity import digest
 from skillos.stream.episodes import EpisodeLog
 from skillos.stream.records import Entry
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
-__all__ = ["Run", "evaluate", "load_curator", "load_run", "train"]
+__all__ = ["Run", "evaluate", "load_curator", "load_run", "rescore", "train"]
+RESCORED = (
+    "run.",
+    "env.",
+    "judge",
+    "content_judge",
+    "rewards.",
+    "roles.",
+    "train.credit",
+    "train.discount",
+    "train.advantage",
+)
 
 
 class Run:
@@ -86,6 +99,23 @@ def evaluate(recipe: str | Path | None = None, overrides: Sequence[str] = ()) ->
     folder = complete(run_evaluation(config))
     if config.eval.test:
         present(folder.path)
+    return Run(folder.path)
+
+
+def rescore(path: str | Path, overrides: Sequence[str] = ()) -> Run:
+    """Mark a run's saved episodes again, into a new run, as `skillos rescore` does."""
+    from skillos.report import present
+    from skillos.train.rescore import rescore as mark_again
+
+    source, args = RunFolder(path), _arguments(None, overrides)
+    keys = [arg.partition("=")[0].lstrip("+~") for arg in args]
+    for key in keys:
+        if not key.startswith(RESCORED):
+            raise InputError(f"{key} cannot change saved episodes; rescore takes {', '.join(RESCORED)}")
+    stored: dict[str, Any] = source.config.plain() | {"recipe": None}
+    stored["run"] |= {"dir": f"{source.path.resolve()}-rescored-{digest(args)}", "wandb": None}
+    folder = complete(mark_again(source, overridden(Config, stored, args), keys))
+    present(folder.path)
     return Run(folder.path)
 
 

@@ -107,6 +107,7 @@ class ModelExecutor:
             "skills": context.text,
             "tools": self.env.tools,
             "background": self.env.background(task),
+            "answer_form": self.env.answer_form,
             "history": history,
             "turn": len(turns) + 1,
             "observation": now.text,

@@ -1,11 +1,12 @@
-"""usage: skillos doctor [recipe=NAME] [KEY=VALUE ...] [--quick]
+"""usage: skillos doctor [train|eval|sweep] [recipe=NAME] [KEY=VALUE ...] [--quick]
 
-Check what `skillos train` would need with the same settings: data, groups, servers, model names,
-context lengths, GPU memory and disk. Then play 8 real episodes, and estimate episodes, tokens and hours.
+Check what that command would need with the same settings: data, groups, servers, model names, context
+lengths, GPU memory and disk. Then play 16 real episodes, and estimate episodes, tokens, price and hours.
 
   --quick   play no episodes, and load no model
 
   skillos doctor recipe=alfworld env.path=data/alfworld
+  skillos doctor eval env=table env.path=tasks.csv prices.executor.read=0.1 prices.executor.written=0.4
   skillos launch doctor recipe=alfworld      (starts the recipe's servers first)
 """
 
@@ -18,14 +19,27 @@ OPTIONS = {"--quick": {"action": "store_true"}}
 
 
 def configure(args: list[str]) -> "Config":
-    from skillos.cli.compose import compose
-
-    return compose(args, default_recipe="quickstart")
+    return _configs(args)[0]
 
 
 def main(args: list[str], quick: bool) -> None:
-    import asyncio
-
+    from skillos.concurrency import complete
     from skillos.launch.doctor import examine
+    from skillos.train import check
 
-    asyncio.run(examine(configure(args), episodes=not quick))
+    first, *others = _configs(args)
+    for config in others:
+        check(config)
+    complete(examine(first, episodes=not quick, training=args[:1] != ["eval"], runs=1 + len(others)))
+
+
+def _configs(args: list[str]) -> list["Config"]:
+    from skillos import api
+    from skillos.cli.grid import compose_sweep
+
+    match args:
+        case ["eval", *rest]:
+            return [api.evaluation_config(rest)]
+        case ["sweep", *rest]:
+            return [point.config for point in compose_sweep(rest).points]
+    return [api.training_config(args[1:] if args[:1] == ["train"] else args)]

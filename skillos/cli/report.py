@@ -1,6 +1,7 @@
 """usage: skillos report RUN... [out=FILE]
 
-Write one HTML page, which works offline, for training runs, evaluations and sweeps, finished or not.
+Write one HTML page, which works offline, for training runs, evaluations and sweeps, finished or not,
+or for a folder of skills that is served. Runs that met the same streams also get one paired table.
 It goes into the folder as report.html, or for several folders into the current one.
 If FILE ends in .csv, .md or .tex, it gets the result tables alone.
 

@@ -53,8 +53,6 @@ def main(args: list[str]) -> None:
         except Busy:
             if action not in ("approve", "reject"):
                 raise
-            library = stack.enter_context(
-                Library.open(Path(folder), write=False)
-            )  # the server makes the edit
+            library = stack.enter_context(Library.open(Path(folder), write=False))
         for line in browse.ACTIONS[action](library, *rest):
             print(printable(line))

@@ -7,6 +7,8 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from skillos.config.base import Settings
 
+MAX_STREAMS = 1000
+
 
 class Eval(Settings):
     seeds: PositiveInt = 3
@@ -35,6 +37,13 @@ class Eval(Settings):
     """False only builds the libraries of `skillx`, `assay` and `wikiskill`. The run can be tested later."""
     token_budget: PositiveInt | None = None
     """Tokens of all roles, over every resume, after which `skillos eval` starts no further episode."""
+
+    @field_validator("seeds")
+    @classmethod
+    def _a_count(cls, value: int) -> int:
+        if value > MAX_STREAMS:
+            raise ValueError(f"it counts streams, {MAX_STREAMS:,} at most; the random seed is `seed`")
+        return value
 
     @field_validator("envs", "executors", "curators", "libraries", mode="before")
     @classmethod

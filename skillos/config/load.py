@@ -47,6 +47,17 @@ def load(schema: type[S], args: Sequence[str], default_recipe: str | None = None
     return schema.parse(_each_text(data, located))
 
 
+def overridden(schema: type[S], stored: dict[str, Any], args: Sequence[str]) -> S:
+    """Settings that a run has stored, with arguments on top."""
+    pairs = [split(arg) for arg in args]
+    try:
+        draft = _applied(stored, pairs, lambda key, text: read_loosely(text))
+        tree = _applied(stored, pairs, lambda key, text: read(key, text, Declared.of(key, schema, draft)))
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(f"cannot read the settings: {yamls.describe(error)}") from None
+    return schema.parse(tree)
+
+
 def eval_recipe(args: Sequence[str]) -> str | None:
     """An evaluation's default. The quickstart's small executor suits routing alone."""
     chosen = dict(map(split, args))

@@ -41,8 +41,6 @@ class Env(ABC):
     """Whether it can pose and check tasks that a model has written."""
     playable: ClassVar[bool] = True
     """False where there are only transcripts, and `open` is never called."""
-    action_form: ClassVar[tuple[str, str]] = ("<action>", "</action>")
-    """What an executor writes before and after an action. Replay scores the action between them."""
 
     @abstractmethod
     def tasks(self, split: str) -> list[Task]:
@@ -51,6 +49,20 @@ class Env(ABC):
     @abstractmethod
     def open(self, task: Task) -> AbstractAsyncContextManager[Game]:
         """A game of `task`. One that has chance in it takes a second parameter, `seed`."""
+
+    @property
+    def action_form(self) -> tuple[str, str]:
+        """What an executor writes before and after an action. Replay scores the action between them."""
+        return "<action>", "</action>"
+
+    @property
+    def answer_form(self) -> str:
+        """How the prompt asks for an answer, where that is not the template's own way."""
+        return ""
+
+    @property
+    def has_chance(self) -> bool:
+        return "seed" in inspect.signature(self.open).parameters
 
     def needs(self) -> Sequence[str]:
         """`roles`. Override this where they depend on the settings."""
@@ -62,7 +74,7 @@ class Env(ABC):
     @asynccontextmanager
     async def play(self, task: Task, seed: int) -> AsyncIterator[Game]:
         """`open`, with a time limit on each call and a `Fault` for each failure of the machinery."""
-        seeded = {"seed": seed} if "seed" in inspect.signature(self.open).parameters else {}
+        seeded = {"seed": seed} if self.has_chance else {}
         async with AsyncExitStack() as stack:
             async with watched(self.step_timeout):
                 game = await stack.enter_async_context(self.open(task, **seeded))

@@ -32,8 +32,13 @@ def download(url: str, target: Path) -> None:
 
 def _complete(url: str, partial: Path, title: str) -> None:
     have = partial.stat().st_size if partial.exists() else 0
+    version = partial.with_name(f"{partial.name}.version")
+    # A server whose file has changed then sends it whole, in place of a tail that does not fit our start.
+    same = {"If-Range": version.read_text()} if version.exists() else {}
     try:
-        response = urlopen(Request(url, headers={"Range": f"bytes={have}-"} if have else {}), timeout=TIMEOUT)
+        response = urlopen(
+            Request(url, headers={"Range": f"bytes={have}-", **same} if have else {}), timeout=TIMEOUT
+        )
     except HTTPError as error:
         if not have or error.code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
             raise
@@ -43,6 +48,9 @@ def _complete(url: str, partial: Path, title: str) -> None:
         response.close()
         raise ConnectionError("the server sent a web page, not the file")
     have = have if response.status == HTTPStatus.PARTIAL_CONTENT else 0
+    etag = response.headers.get("ETag", "W/")
+    if tag := response.headers.get("Last-Modified") if etag.startswith("W/") else etag:
+        version.write_text(tag)
     size = None if response.length is None else have + response.length
     with (
         response,
@@ -54,4 +62,5 @@ def _complete(url: str, partial: Path, title: str) -> None:
             advance(len(chunk) / MEGABYTE)
         if size is not None and file.tell() != size:
             raise ConnectionError(f"the connection closed after {file.tell():,} of {size:,} bytes")
+    version.unlink(missing_ok=True)
     return None

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from skillos import seeds
 from skillos.envs import identity
+from skillos.envs.game import Task
+from skillos.errors import InputError, unknown
 
 SPLITS = ("train", "val", "test")
 """From the least held out to the most."""
@@ -31,6 +33,15 @@ def assign(texts: Sequence[str], marks: Sequence[str], shares: Mapping[str, floa
     return [
         dealt.get(name, mark) if where[name] == mark else "" for name, mark in zip(names, marks, strict=True)
     ]
+
+
+def pick(tasks: Sequence[Task], places: Sequence[str], split: str, source: object) -> list[Task]:
+    """The tasks of one split, given the place that `assign` gave each."""
+    if split not in (*SPLITS, "all"):
+        raise unknown("split", split, [*SPLITS, "all"])
+    if found := [task for task, place in zip(tasks, places, strict=True) if split in (place, "all")]:
+        return found
+    raise InputError(f"{source} has no task for {split}, of {len(tasks)} in all")
 
 
 def _names(texts: Sequence[str]) -> list[str]:

@@ -71,10 +71,18 @@ def plan(config: Config, pool: ModelPool, steps: Mapping[str, int | None]) -> It
 def _methods(config: Config) -> dict[str, tuple[partial[methods.Method], Config]]:
     """By the label of each row: what builds its method, and with which settings."""
     found = {name: (partial(methods.make, name), config) for name in (NO_MEMORY, *config.methods)}
+    start: dict[str, Any] = {"library": folder} if (folder := rows.starting_library(config)) else {}
+    found |= {
+        name: (partial(methods.make, name, **start), config)
+        for name in {"skillos", "shuffled"} & found.keys()
+    }
     for label, folder in rows.libraries(config).items():
         found[label] = partial(methods.make, "fixed", library=folder), config
     for label in config.eval.curators:
-        found[rows.curator_label(label)] = partial(methods.make, "skillos"), varied(config, "curator", label)
+        found[rows.curator_label(label)] = (
+            partial(methods.make, "skillos", **start),
+            varied(config, "curator", label),
+        )
     return found
 
 

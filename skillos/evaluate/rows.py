@@ -26,8 +26,7 @@ def libraries(config: Config) -> dict[str, Path]:
 
 
 def starting_library(config: Config) -> Path | None:
-    curates = "skillos" in config.methods or config.eval.curators
-    given = config.method.get("skillos", {}).get("library") if curates else None
+    given = config.method.get("skillos", {}).get("library")
     return Path(given) if given else config.train.library
 
 

@@ -1,7 +1,8 @@
 """An evaluation: every stream of every method at once, into a run folder that the same call resumes."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
 
 from skillos import curators, roles
 from skillos.concurrency import together
@@ -18,12 +19,38 @@ from skillos.methods import Method
 from skillos.methods.offline import OfflineMethod, prepare
 from skillos.progress import console, progress
 from skillos.runs import RunFolder
+from skillos.runs.inputs import Input
 from skillos.stream.budget import Budget, Budgeted
 from skillos.stream.episodes import EpisodeLog
 from skillos.stream.runner import Job, Runner, library_folder
 
 
+@dataclass(frozen=True)
+class Evaluation:
+    config: Config
+    """With the weights and the prompt of each trained curator."""
+    run: RunFolder
+    jobs: list[Job]
+    methods: list[Method]
+    made_from: dict[str, Input]
+
+
 async def evaluate(config: Config) -> RunFolder:
+    async with planned(config) as evaluation:
+        config, run = evaluation.config, evaluation.run
+        asked = roles.needed(config, training=False)
+        with run.claim(config, "eval", evaluation.made_from, asked), Tracker(run, config) as tracker:
+            console.print(f"Run folder: {run.path}")
+            await _play(run, config, evaluation.jobs, evaluation.methods)
+            if config.eval.test:
+                conclude(run)
+                tracker.results()
+    return run
+
+
+@asynccontextmanager
+async def planned(config: Config) -> AsyncIterator[Evaluation]:
+    """Every mistake in the config shows here, before a folder is made."""
     named = curators_of(config)
     config = with_curators(config, named)
     run = RunFolder.of(config, "eval")
@@ -31,20 +58,10 @@ async def evaluate(config: Config) -> RunFolder:
         jobs = list(plan(config, await stack.enter_async_context(ModelPool(config)), steps_of(named)))
         for env in {id(job.env): job.env for job in jobs}.values():
             await stack.enter_async_context(env)
-        methods = [
-            job.make(job.kit) for job in jobs
-        ]  # so that a mistake in any shows before a folder is made
+        methods = [job.make(job.kit) for job in jobs]
         _check(config, jobs, methods)
         _check_held_out(named, jobs)
-        made_from = provenance.of_evaluation(run, config, jobs)
-        stack.enter_context(run.claim(config, "eval", made_from, roles.needed(config, training=False)))
-        tracker = stack.enter_context(Tracker(run, config))
-        console.print(f"Run folder: {run.path}")
-        await _play(run, config, jobs, methods)
-        if config.eval.test:
-            conclude(run)
-            tracker.results()
-    return run
+        yield Evaluation(config, run, jobs, methods, provenance.of_evaluation(run, config, jobs))
 
 
 def _check(config: Config, jobs: Sequence[Job], methods: Sequence[Method]) -> None:

@@ -3,13 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from skillos import seeds
 from skillos.config.grouping import Grouping
 from skillos.envs import Task
+from skillos.envs.families import cluster
 from skillos.errors import InputError
 from skillos.grouping.file import read_groups
+
+MOST_LEFT_OUT = 0.1
+"""Past this share, the tasks of families too small for a group are grouped by their words."""
 
 
 class Groups:
@@ -39,7 +43,11 @@ class Groups:
         """The tasks that are related to one of a group's: its whole family, or else that group."""
         if self.stored or self.settings.by != "family":
             return self[number]
-        return next(pool for pool in self.pools if pool[0].family == task.family)
+        return self._pool_of[task.id]
+
+    @cached_property
+    def _pool_of(self) -> dict[str, list[Task]]:
+        return {task.id: pool for pool in self.pools for task in pool}
 
     def _pools(self, tasks: Sequence[Task]) -> list[list[Task]]:
         by, size = self.settings.by, self.settings.size
@@ -49,6 +57,12 @@ class Groups:
         for task in tasks:
             families[task.family if by == "family" else ""].append(task)
         pools = [pool for pool in families.values() if len(pool) >= self._share(size)]
+        rest = [task for pool in families.values() if len(pool) < self._share(size) for task in pool]
+        if len(rest) >= max(size, MOST_LEFT_OUT * len(tasks)):  # as with a nearly unique `subject` column
+            topics = defaultdict(list)
+            for task, topic in zip(rest, cluster([task.text for task in rest], size), strict=True):
+                topics[topic].append(task)
+            pools += [pool for pool in topics.values() if len(pool) >= size]
         if len(pools) < self.families:
             raise InputError(
                 f"too few training tasks for grouping.size={size}: that needs {self.families} of the"

@@ -7,24 +7,28 @@ from functools import partial
 from skillos import envs, roles
 from skillos.config import Config, role_key
 from skillos.errors import Fault, InputError, unknown
+from skillos.evaluate.run import planned
 from skillos.grouping import Groups
 from skillos.launch import estimate, gpu_memory, placement
 from skillos.llm.remote import RemoteModel
+from skillos.llm.roles import Models
 from skillos.llm.tokens import model_file
 from skillos.progress import console
 from skillos.runs import RunFolder
 from skillos.train import checks, verl_backend
+from skillos.train.session import check_resume
 
 
 class Caution(str):
     """A finding that does not stop a run."""
 
 
-async def examine(config: Config, episodes: bool) -> None:
+async def examine(config: Config, episodes: bool, training: bool = True, runs: int = 1) -> None:
     """Print one line per check. Every check runs, so that one visit finds all that is wrong."""
-    steps: dict[str, Callable[[Config], Awaitable[str]]] = {"data": _data, "settings": _settings}
-    steps |= {role: partial(_model, role=role) for role in roles.needed(config, training=True)}
-    steps |= {"memory": _memory, "disk": _disk}
+    steps: dict[str, Callable[[Config], Awaitable[str]]]
+    steps = {"data": _data, "settings": _settings} if training else {"settings": _evaluation}
+    steps |= {role: partial(_model, role=role) for role in roles.needed(config, training)}
+    steps |= {"memory": _memory, "disk": _disk, "folder": _folder} if training else {}
     failed: dict[str, str] = {}
     for name, step in steps.items():
         try:
@@ -36,10 +40,10 @@ async def examine(config: Config, episodes: bool) -> None:
     if failed:
         raise InputError(f"the run would fail: {next(iter(failed))}")
     if episodes:
-        probe = await estimate.probe(config)
-        for caution in probe.cautions():
+        sample = await estimate.play_sample(config, training)
+        for caution in sample.cautions():
             _show("warn", "episodes", caution)
-        console.print("\n" + "\n".join(estimate.describe(config, probe)))
+        console.print("", *estimate.describe(config, sample, runs), sep="\n")
 
 
 def _show(verdict: str, name: str, finding: str) -> None:
@@ -53,9 +57,15 @@ async def _data(config: Config) -> str:
             for split in ("train", *["val"] * bool(config.train.validate_every), env.split)
         }
         groups = Groups(splits["train"], config.grouping, config.seed)
-        async with env.open(splits["train"][0]) as game:
-            await game.reset()
-    found = ", ".join(f"{len(tasks):,} {split}" for split, tasks in splits.items()) + " tasks; a game starts"
+        if env.playable:
+            env.connect(Models(config))
+            async with env.play(splits["train"][0], 0) as game:
+                await game.reset()
+    found = (
+        ", ".join(f"{len(tasks):,} {split}" for split, tasks in splits.items())
+        + " tasks"
+        + "; a game starts" * env.playable
+    )
     if groups.left_out:
         return Caution(f"{found}; {groups.left_out:,} are in families too small for a group")
     return found
@@ -66,6 +76,18 @@ async def _settings(config: Config) -> str:
     if config.backend == "verl":
         verl_backend.check(config)
     return f"{config.train.steps} steps with {config.backend}, groups by {config.grouping.by}"
+
+
+async def _evaluation(config: Config) -> str:
+    async with planned(config) as evaluation:
+        evaluation.run.check_claim(evaluation.config, "eval", evaluation.made_from)
+        return f"{len(evaluation.jobs)} rows with {sum(job.tasks for job in evaluation.jobs):,} tasks in all"
+
+
+async def _folder(config: Config) -> str:
+    run = RunFolder.of(config, "train")
+    check_resume(run, config, envs.make(**config.env))
+    return f"{run.path} {'resumes' if run.config_file.exists() else 'is new'}"
 
 
 async def _model(config: Config, role: str) -> str:

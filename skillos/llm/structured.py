@@ -2,9 +2,9 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Sequence
 from functools import cache
-from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -21,7 +21,7 @@ RETRY_TEMPERATURE = 0.7
 def read_json(answer: str, shape: type[Shape]) -> Shape | None:
     """The last object in `answer` that has this shape, whatever prose or code fence surrounds it."""
     found, end = None, 0
-    for brace in islice(re.finditer(r'\{\s*"', answer), MAX_OBJECTS):
+    for brace in deque(re.finditer(r'\{\s*"', answer), maxlen=MAX_OBJECTS):
         if brace.start() < end:
             continue
         try:

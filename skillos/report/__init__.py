@@ -1,7 +1,9 @@
 """One HTML page, with nothing outside it, for training runs, evaluations and sweeps."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -11,8 +13,11 @@ from skillos.files import write_text
 from skillos.progress import console
 from skillos.report import attribution, curves, details, paper, published, results, sweep, training
 from skillos.report.episodes import viewer
+from skillos.report.figures import save_charts
 from skillos.report.pairing import paired
+from skillos.report.served import ServedView
 from skillos.report.view import View
+from skillos.skills.episodes import journal_file
 
 __all__ = ["View", "present", "write_report"]
 
@@ -38,6 +43,7 @@ def present(folder: Path) -> View:
         write_text(folder / f"results{suffix}", render(tables))
     for suffix, layout in ((".md", table.markdown), (".tex", table.latex)):
         write_text(folder / f"paper{suffix}", layout(paper.paper_grids(tables), [paper.NOTE]))
+    save_charts(view, lambda chart: _jinja.get_template("chart.svg").render(c=chart))
     table.show(tables)
     write_page([view], view.run.report)
     console.print(f"Report: {view.run.report}")
@@ -50,6 +56,8 @@ def write_report(folders: Sequence[str | Path], out: str | Path) -> list[table.R
     if out.suffix not in (".html", *table.FORMATS):
         raise InputError(f"{out}: the name must end in .html, {', '.join(table.FORMATS)}")
     paths = list(dict.fromkeys(map(Path, folders)))
+    served = [ServedView(path) for path in paths if journal_file(path).exists()]
+    paths = [path for path in paths if not journal_file(path).exists()]
     sweeps = [sweep.SweepView(path) for path in paths if (path / sweep.FILE).exists()]
     views = [View(path) for path in paths if not (path / sweep.FILE).exists()]
     every = [*views, *(view for found in sweeps for view in found.views.values())]
@@ -59,7 +67,7 @@ def write_report(folders: Sequence[str | Path], out: str | Path) -> list[table.R
     for reason in apart:
         console.print(reason)
     if out.suffix == ".html":
-        write_page(views, out, sweeps, table.grids(joint), [*table.notes(joint), *apart])
+        write_page(views, out, sweeps, table.grids(joint), [*table.notes(joint), *apart], served)
     else:
         write_text(out, table.FORMATS[out.suffix]([*tables, *joint]))
     return [*tables, *joint]
@@ -71,6 +79,7 @@ def write_page(
     sweeps: Sequence[sweep.SweepView] = (),
     joint: Sequence[table.Grid] = (),
     notes: Sequence[str] = (),
+    folders: Sequence[ServedView] = (),
 ) -> None:
     def rendered(name: str, values: dict | None) -> list[tuple[str, str]]:
         return [(name, _jinja.get_template(f"{name}.html").render(values))] if values else []
@@ -79,11 +88,15 @@ def write_page(
         (view, [part for m in SECTIONS for part in rendered(m.__name__.rpartition(".")[2], m.section(view))])
         for view in views
     ]
-    paths = [found.path for found in sweeps] + [view.path for view in views]
+    paths = (
+        [found.path for found in sweeps] + [found.path for found in folders] + [view.path for view in views]
+    )
     page = _jinja.get_template("page.html").render(
         title=", ".join(path.resolve().name for path in paths),
         sweeps=sweeps,
         joint=joint,
+        folders=folders,
+        href=lambda file: quote(f"./{os.path.relpath(file, out.parent)}"),
         joint_notes=notes,
         overlay=training.overlay({str(view.path): view for view in views}) if len(views) > 1 else [],
         runs=runs,

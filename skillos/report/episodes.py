@@ -8,7 +8,10 @@ import base64
 import difflib
 import gzip
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
+from statistics import fmean
 from typing import Any
 
 from skillos.llm.prompt import cut_middle
@@ -17,7 +20,10 @@ from skillos.skills import Edit
 from skillos.stream.records import Entry, Record
 
 MAX_EPISODES = 20_000
+MAX_BYTES = 14_000_000
+"""Of packed episodes, so that the page can be mailed."""
 MAX_CHARS = 20_000
+INDEX_BYTES = 400
 CHUNK = 100
 
 Block = tuple[str, str, str]
@@ -28,20 +34,67 @@ def viewer(views: Sequence[View]) -> dict[str, Any] | None:
     groups: dict[str, int] = {}
     index: list[tuple] = []
     skills: list[dict[str, Any]] = []
-    details: list[Record] = []
+    details: list[Entry] = []
+    compared: dict[tuple[int, int | None, int], list[tuple[int, list[Entry]]]] = defaultdict(list)
     for view in views:
-        for stream in view.streams(MAX_EPISODES // len(views)):
-            group = groups.setdefault(_group(view, stream[0], len(views) > 1), len(groups))
-            where = f"step {stream[0].step}, " * (stream[0].phase != "test") + f"stream {stream[0].stream}"
-            records = [entry.record for entry in stream]
+        for stream in view.streams(_room(view) // len(views)):
+            first, records = stream[0], [entry.record for entry in stream]
+            group = groups.setdefault(_group(view, first, len(views) > 1), len(groups))
+            where = f"step {first.step}, " * (first.phase != "test") + f"stream {first.stream}"
             skills += [{**skill, "group": group, "where": where} for skill in _histories(records, len(index))]
+            if first.group is not None and first.advantage is not None:
+                compared[group, first.step, first.group].append((len(index), stream))
             index += [
-                (group, f"{where}, task {r.position + 1}", r.success, r.task.text[:120]) for r in records
+                (group, f"{where}, task {r.position + 1}", r.success, r.task.text[:120], bool(_malformed(r)))
+                for r in records
             ]
-            details += records
-    data = {"groups": list(groups), "episodes": index, "skills": skills, "chunk": CHUNK}
+            details += stream
+    comparisons = [
+        {"group": group, "where": f"step {step}, group {number}", "rollouts": _side_by_side(rollouts)}
+        for (group, step, number), rollouts in compared.items()
+    ]
+    data = {
+        "groups": list(groups),
+        "episodes": index,
+        "skills": skills,
+        "comparisons": comparisons,
+        "chunk": CHUNK,
+    }
     chunks = [_packed(details[first : first + CHUNK]) for first in range(0, len(details), CHUNK)]
     return {"data": data, "chunks": chunks, "of": sum(view.size for view in views)} if index else None
+
+
+def _room(view: View) -> int:
+    """The episodes that fit. A sample from all over packs worse than neighbours do, which is safe."""
+    sample = view.sample(CHUNK)
+    return min(MAX_EPISODES, MAX_BYTES * len(sample) // (len(_packed(sample)) + INDEX_BYTES * len(sample)))
+
+
+def _side_by_side(rollouts: Sequence[tuple[int, list[Entry]]]) -> list[dict[str, Any]]:
+    """The best and the worst come first, since a reward that is being gamed shows between those two."""
+    ranked = sorted(
+        ((fmean(e.advantage or 0 for e in stream), first, len(stream)) for first, stream in rollouts),
+        reverse=True,
+    )
+    ordered = [ranked[0], *ranked[1:][-1:], *ranked[1:-1]]
+    return [
+        {"label": f"{title}dvantage {advantage:+.3f}", "numbers": list(range(first, first + length))}
+        for title, (advantage, first, length) in zip(
+            chain(("Best: a", "Worst: a"), repeat("A")), ordered, strict=False
+        )
+    ]
+
+
+def _malformed(record: Record) -> str:
+    """Why a reply of the curator or the builder could not be used as written, if one could not."""
+    lesson, reasons = record.lesson, []
+    if lesson.reply and lesson.reply.stop != "end" and not lesson.edits:
+        reasons.append(f"The curator's reply ended by {lesson.reply.stop}, before any call.")
+    reasons += [f"A call failed: {edit.error}" for edit in lesson.edits if edit.error]
+    if count := record.context.malformed + lesson.counts.get("malformed", 0):
+        reasons.append(f"{count} of the builder's replies were not in the form that was asked for.")
+        reasons += [f"The builder wrote: {each.reply}" for each in record.exchanges if each.role == "builder"]
+    return "\n".join(reasons)
 
 
 def _group(view: View, entry: Entry, several_runs: bool) -> str:
@@ -73,24 +126,26 @@ def _histories(records: Sequence[Record], first: int) -> list[dict[str, Any]]:
     return [history for history in every if history["edits"]]
 
 
-def _packed(records: Sequence[Record]) -> str:
+def _packed(entries: Sequence[Entry]) -> str:
     episodes = [
         [
             [(kind, title, cut_middle(text, MAX_CHARS)) for kind, title, text in blocks if text]
-            for blocks in (_story(record), map(_edit, record.lesson.edits))
+            for blocks in ([*_story(entry.record), _rewards(entry)], map(_edit, entry.record.lesson.edits))
         ]
-        for record in records
+        for entry in entries
     ]
     return base64.b64encode(gzip.compress(json.dumps(episodes).encode(), compresslevel=3, mtime=0)).decode()
 
 
 def _story(record: Record) -> Iterator[Block]:
     yield "text", f"Task {record.task.id} {record.task.family}", record.task.text
-    yield "fault", "Missing", record.fault or ""
+    yield "fault", "Missing" if record.missing else "Fault", record.fault or ""
+    yield "fault", "Malformed", _malformed(record)
     yield "text", f"Recalled: {', '.join(skill.name for skill in record.context.skills)}", record.context.text
     if episode := record.episode:
         yield "text", "Observation", "" if episode.start == record.task.text else episode.start
         for number, turn in enumerate(episode.turns, start=1):
+            yield "text", f"Thinking {number}", turn.thinking
             yield "text", f"Reply {number}", "" if turn.reply == turn.action else turn.reply
             yield "action", f"Action {number}", "(none could be read)" if turn.action is None else turn.action
             yield "text", "Observation", turn.observation
@@ -99,6 +154,15 @@ def _story(record: Record) -> Iterator[Block]:
         yield "text", "Judge", f"{ruling}\n{verdict.rationale}".strip()
     if record.lesson.reply:
         yield "text", "Curator", record.lesson.reply.text
+
+
+def _rewards(entry: Entry) -> Block:
+    figures = entry.rewards | {"advantage": entry.advantage}
+    return (
+        "text",
+        "Rewards",
+        ", ".join(f"{name} {value:.3g}" for name, value in figures.items() if value is not None),
+    )
 
 
 def _edit(edit: Edit) -> Block:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from skillos.config.train import Rewards
 from skillos.report.charts import Chart, Series, colour
 from skillos.report.view import View
 
@@ -13,16 +14,20 @@ Rows = Sequence[Mapping[str, Any]]
 def section(view: View) -> dict[str, Any] | None:
     if not (rows := view.metrics):
         return None
+    weighted = [_weighted(row, view.config.rewards) for row in rows]
     mix = [_shares(row, "calls/") for row in rows]
     return {
         "charts": [
-            _chart("Reward and its terms", rows, {**_family(rows, "reward/"), "total": "reward"}),
+            _chart(
+                "Reward and its weighted terms", weighted, {**_family(weighted, "reward/"), "total": "reward"}
+            ),
             _chart("True success", rows, {"training": "success", "validation": "val/success"}, percent=True),
             _chart("Replay, a proxy, in nats per action", rows, {"validation": "val/replay"}),
             _chart("Mix of calls", mix, _family(mix, "calls/"), percent=True),
             _chart("Share of the reward's variance", rows, _family(rows, "variance_share/"), percent=True),
             _chart("Skills at the end of a rollout", rows, {"skills": "repo_size"}),
             _chart("Loss and KL", rows, {"loss": "loss", "KL": "kl"}),
+            _chart("Entropy, in nats per token", rows, {"entropy": "entropy"}),
         ]
     }
 
@@ -54,6 +59,17 @@ def _points(rows: Rows, key: str) -> list[tuple[float, float]]:
 
 def _family(rows: Rows, prefix: str) -> dict[str, str]:
     return {key.removeprefix(prefix): key for row in rows for key in row if key.startswith(prefix)}
+
+
+def _weighted(row: Mapping[str, Any], rewards: Rewards) -> dict[str, float]:
+    """The terms that count, each times its weight, so that they add up to the total."""
+    weights = rewards.plain() | {name: term.weight for name, term in rewards.custom.items()}
+    terms = {
+        key: row[key] * weight
+        for name, weight in weights.items()
+        if weight and (key := f"reward/{name}") in row
+    }
+    return {key: row[key] for key in ("step", "reward") if key in row} | terms
 
 
 def _shares(row: Mapping[str, Any], prefix: str) -> dict[str, float]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,9 @@ class View:
     def size(self) -> int:
         return len(self.tests) + self._others.total()
 
+    def sample(self, count: int) -> list[Entry]:
+        return self.tests[:: len(self.tests) // count + 1] or list(islice(self._log, count))
+
     @cached_property
     def arms(self) -> dict[Arm, Streams]:
         return {
@@ -45,18 +49,20 @@ class View:
         return {"none": GREY} | {method: colour(number) for number, method in enumerate(methods)}
 
     def streams(self, most: int) -> Iterator[list[Entry]]:
-        """Whole streams with about `most` episodes: the test's first, then others from across training."""
+        """Whole streams with about `most` episodes: the test's first, then groups from across training."""
+        for_training = min(most // 3, self._others.total())
+        most -= for_training
         order = {row.arm: n for n, row in enumerate(self.summary.results)}
         tests = grouped(self.tests, lambda entry: (entry.stream, order[entry.arm]))
         for key in sorted(tests):
             if most > 0:
                 yield sorted(tests[key], key=lambda entry: entry.record.position)[:most]
                 most -= len(tests[key])
-        if most > 0 and self._others:
+        if (most := max(0, most) + for_training) and self._others:
             kept = set(list(self._others)[:: -(self._others.total() // -most)])
             entries = (self._log.parse(row) for row in self.run.episodes if _stream(row) in kept)
             yield from grouped(entries, lambda entry: (entry.phase, entry.step, entry.stream)).values()
 
 
 def _stream(row: dict[str, Any]) -> Hashable:
-    return row["phase"], row.get("step"), row.get("stream")
+    return row["phase"], row.get("step"), row.get("stream") if row.get("group") is None else row["group"]

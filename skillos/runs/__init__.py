@@ -74,17 +74,27 @@ class RunFolder:
         `made_from` has the inputs that the config does not name, such as the tasks. `roles` has
         the models that are asked, so that the settings of the others may change when an evaluation grows.
         """
+        self._check_ours()
+        with lock.held(self.path / ".lock"):
+            self._write(config, command, self.check_claim(config, command, made_from), roles)
+            self.metrics.rewind()
+            self.episodes.rewind()
+            yield self
+
+    def check_claim(
+        self, config: Config, command: str, made_from: Mapping[str, Input] | None
+    ) -> dict[str, str]:
+        """Refuse what `claim` would, and write nothing. Returns the digests to record."""
+        self._check_ours()
+        if self.config_file.exists():
+            self.check_same(config, command)
+        return self.check_inputs(config, made_from)
+
+    def _check_ours(self) -> None:
         # Slurm's logs and our own hidden files may be there before the config is.
         others = [p for p in self.path.glob("[!.]*") if p.suffix not in (".log", ".out", ".err")]
         if self.path.is_file() or (others and not self.config_file.exists()):
             raise InputError(f"{self.path} holds files that are not a run; choose another run.dir")
-        with lock.held(self.path / ".lock"):
-            if self.config_file.exists():
-                self.check_same(config, command)
-            self._write(config, command, self.check_inputs(config, made_from), roles)
-            self.metrics.rewind()
-            self.episodes.rewind()
-            yield self
 
     def as_begun(self, config: Config) -> Config:
         """A run of release 0.1 goes on with the reward that it began with, though the default has changed."""

@@ -17,6 +17,9 @@ MAX_SKILL_CHARS = 1_000_000
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _BARE_VALUE = re.compile(r"""^(name|description):[ \t]+([^\s"'|>].*(?:\n[ \t]+\S.*)*)""", re.M | re.I)
+_COMMAND = re.compile(r"(?<=!)(?=`)|(?<=```|~~~)(?=!)")
+"""Claude Code runs !`command` and a fence opened with ! as it loads a skill. A space there disarms both."""
+_SIGNS = {"->": "→", "<=": "≤", ">=": "≥", "<": "\uff1c", ">": "\uff1e"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ class Skill:
     @classmethod
     def create(cls, name: str, description: str, body: str) -> "Skill":
         """A new skill that conforms to the Agent Skills format, or an `InputError` that says why not."""
-        name, description = portable_name(name), " ".join(description.split())
+        name, description = portable_name(name), _without_tags(" ".join(description.split()))
+        body = _COMMAND.sub(" ", body)
         if len(description) > MAX_DESCRIPTION_CHARS:
             raise InputError(f"a description may hold {MAX_DESCRIPTION_CHARS:,} characters at most")
         return cls.parse(cls(name, description, body).text)
@@ -139,3 +143,9 @@ def _scalar(value: str) -> str:
 def _unended(document: str) -> str:
     """Without the line of three dots with which PyYAML may close a document."""
     return re.sub(r"(?<=\n)\.\.\.\n\Z", "", document)
+
+
+def _without_tags(description: str) -> str:
+    """Agents put descriptions inside XML, and their validators refuse any angle bracket."""
+    description = re.sub(r"<(/?\w[^<>]{0,60})(?<![\s=-])>", r"[\1]", description)
+    return re.sub(r"->|[<>]=?", lambda sign: _SIGNS[sign[0]], description)

@@ -28,19 +28,32 @@ class Several(str):
 
 def read_table(path: Path, required: Columns, optional: Columns | None = None) -> list[dict[str, str]]:
     """The rows of `path` under our column names. Empty rows are skipped; required cells must be filled."""
-    suffix, optional = path.suffix.lower(), optional or {}
-    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise InputError(f"{path} is a spreadsheet; save it as CSV in UTF-8")
-    if suffix == ".parquet":
-        rows = _parquet_rows(path, required, optional)
-    elif suffix in (".jsonl", ".ndjson", ".json"):
-        rows = json_rows(path, numbers_as_text=True)
-    else:
-        rows = separated_rows(path, required, optional)
-    table = select(rows, required, optional)
+    table = select(_rows(path, required, optional or {}, whole=False), required, optional or {})
     if not table:
         raise InputError(f"{path} has no rows")
     return table
+
+
+def read_whole(
+    path: Path, required: Columns, optional: Columns
+) -> list[tuple[dict[str, str], dict[str, Any]]]:
+    """The same, each with all its cells as they are stored."""
+    ours = (select([row], required, optional) for row in _rows(path, required, optional, whole=False))
+    stored = (cells for _, cells in _rows(path, required, optional, whole=True))
+    if table := [(row[0], cells) for row, cells in zip(ours, stored, strict=True) if row]:
+        return table
+    raise InputError(f"{path} has no rows")
+
+
+def _rows(path: Path, required: Columns, optional: Columns, whole: bool) -> Iterator[Row]:
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise InputError(f"{path} is a spreadsheet; save it as CSV in UTF-8")
+    if suffix == ".parquet":
+        return _parquet_rows(path, required, optional, whole)
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return json_rows(path, numbers_as_text=not whole)
+    return separated_rows(path, required, optional)
 
 
 def select(rows: Iterable[Row], required: Columns, optional: Columns) -> list[dict[str, str]]:
@@ -105,12 +118,12 @@ def arrow_rows(place: str, batches: Iterable[Any], schema: Any) -> Iterator[Row]
         yield f"{place}, row {number}", row | named
 
 
-def _parquet_rows(path: Path, required: Columns, optional: Columns) -> Iterator[Row]:
+def _parquet_rows(path: Path, required: Columns, optional: Columns, whole: bool) -> Iterator[Row]:
     from pyarrow import ArrowException, parquet
 
     try:
         with parquet.ParquetFile(path) as file:
-            columns = used(str(path), file.schema_arrow.names, required, optional)
+            columns = None if whole else used(str(path), file.schema_arrow.names, required, optional)
             yield from arrow_rows(str(path), file.iter_batches(1000, columns=columns), file.schema_arrow)
     except (OSError, ArrowException) as error:
         raise InputError(f"cannot read {path} as Parquet: {error}") from None

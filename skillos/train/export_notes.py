@@ -18,6 +18,7 @@ from skillos.runs import RunFolder
 from skillos.runs.checkpoints import Checkpoint
 from skillos.skills.tools import TOOLS
 
+USAGE = Path(__file__).with_name("export_usage.txt")
 VLLM_URL = "http://127.0.0.1:8000/v1"
 
 
@@ -70,6 +71,7 @@ def _model_card(folder: Path, checkpoint: Checkpoint, base: str, gaps: Gaps) -> 
         f" It reads one episode through `{PROMPT}` and answers with calls to the tools in `tools.json`."
         " The base model's licence applies.",
         f"## Use\n\nWith this folder at `./curator`:\n\n```sh\n{next_steps(folder, './curator')}\n```",
+        f"With transformers alone, and `peft` for an adapter:\n\n```python\n{read_text(USAGE)}```",
         f"## Export\n\n{gaps}",
     ]
     run = RunFolder(checkpoint.path.resolve().parent.parent)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from skillos import methods, seeds
@@ -13,6 +13,7 @@ from skillos.concurrency import task_group, together
 from skillos.config import Config
 from skillos.envs import Env, Task
 from skillos.errors import Fault
+from skillos.evaluate.rows import starting_library
 from skillos.faults import retried
 from skillos.grouping import Groups
 from skillos.llm.roles import Models
@@ -42,7 +43,10 @@ class Rollouts:
         self.replayer = make_replayer(env, models)
         self._replay = ReplayGain(self.replayer) if self.replayer and config.rewards.replay else None
         self.terms: list[Term] = make_terms(models, self._replay)
-        self.groups = Groups(env.tasks("train"), config.grouping, config.seed)
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups(self.env.tasks("train"), self.config.grouping, self.config.seed)
 
     def numbers(self, step: int) -> range:
         """The groups of a step. Steps count from 1."""
@@ -50,7 +54,7 @@ class Rollouts:
 
     def fresh_method(self, name: str = "skillos", kit: Kit | None = None) -> Any:
         """A method of its own. A curator's repository holds the starting library, if there is one."""
-        library = self.config.train.library
+        library = starting_library(self.config)
         keys = {"library": library} if library and name in ("skillos", "shuffled") else {}
         return methods.make(name, kit or self.kit, **keys)
 

@@ -15,6 +15,7 @@ from skillos.llm.roles import ModelPool
 from skillos.progress import console
 from skillos.runs import RunFolder
 from skillos.runs.checkpoints import Checkpoints
+from skillos.runs.inputs import Input
 from skillos.train.logger import Logger
 from skillos.train.trainer import ProcessGroup, Trainer
 
@@ -38,6 +39,19 @@ def run_session(
                 complete(train(logger))
 
 
+def check_resume(run: RunFolder, config: Config, env: Env) -> dict[str, Input]:
+    """Refuse a folder in which this run can neither start nor go on. Returns what the run is made from."""
+    saved = Checkpoints(run)
+    if (last := saved.last()) and last.step > config.train.steps:
+        raise InputError(
+            f"{run.path} holds a run that is at step {last.step}, past train.steps; choose another run.dir"
+        )
+    made_from = provenance.of_training(run, config, env)
+    run.check_claim(config, "train", made_from)
+    saved.check_present()
+    return made_from
+
+
 @contextmanager
 def _opened_by_main(run: RunFolder, config: Config, env: Env, ranks: ProcessGroup) -> Iterator[Logger | None]:
     """Every rank is told of a refusal, or the others would end with a broken connection's traceback."""
@@ -54,13 +68,8 @@ def _opened_by_main(run: RunFolder, config: Config, env: Env, ranks: ProcessGrou
 @contextmanager
 def _opened(run: RunFolder, config: Config, env: Env) -> Iterator[Logger]:
     """Inside it, `run.summary` exists only if the run has finished already."""
-    saved = Checkpoints(run)
-    if (last := saved.last()) and last.step > config.train.steps:
-        raise InputError(
-            f"{run.path} holds a run that is at step {last.step}, past train.steps; choose another run.dir"
-        )
-    made_from = provenance.of_training(run, config, env)
-    saved.check_present()
+    made_from, saved = check_resume(run, config, env), Checkpoints(run)
+    last = saved.last()
     with run.claim(config, "train", made_from), Tracker(run, config) as tracker:
         if last and last.step == config.train.steps and run.summary.exists():
             console.print(f"{run.path} has finished already")

@@ -15,7 +15,9 @@ async def test_skills_shows_and_reverts_history(run, served, tmp_path):
     await server.tell(id="second", recall_id="r1.heat")
     assert run("skills", "list", tmp_path).splitlines()[1].split()[:4] == ["warm", "0", "0", "Use"]
     assert run("skills", "show", tmp_path, "warm").endswith("---\nStir.\\x1b[2J\n")
-    assert run("skills", "search", tmp_path, "cold", "food", "k=1") == "warm: Use when heating food\n"
+    assert run("skills", "search", tmp_path, "cold", "food", "k=1").startswith(
+        "warm: Use when heating food  (score 0."
+    )
     assert "heat -> warm  (episode second)" in run("skills", "log", tmp_path).splitlines()[1]
     history = run("skills", "log", tmp_path, "warm")
     assert "(episode first)" in history and "    -Put it in the microwave.\n    +Stir." in history

@@ -1,19 +1,20 @@
 """Tasks of one turn: a question, a reply and a grader. Mathematics, science and the user's own table."""
 
+import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from skillos import plugins
 from skillos.envs import identity
 from skillos.envs.base import Env
-from skillos.envs.game import Game, Observation, Task
-from skillos.envs.questions.answers import boxed, same_text
+from skillos.envs.game import Game, Observation, Step, Task, Transcript
+from skillos.envs.questions.answers import boxed, last_code, same_text
 from skillos.envs.questions.choices import chosen, listed
 from skillos.envs.questions.referee import marked_right
 from skillos.envs.questions.table import Question, QuestionTable
@@ -27,36 +28,56 @@ MAX_MATH_CHARS = 2000
 """A longer box is a runaway reply, on which the parser would only time out."""
 TELLING_CHARS = 40
 """A question this long is known by how it starts, whatever options or instructions follow."""
+FORMS = {
+    "box": ("", ("\\boxed{", "}")),
+    "code": ("End with your answer in a fenced code block.", ("```\n", "\n```")),
+    "reply": ("Your whole reply is taken as the answer.", ("", "")),
+}
+"""For each `env.answer`: how the prompt asks for it, and what stands around it."""
 
 
 @dataclass
 class QuestionGame:
     question: Question
-    grade: Callable[[Question, str], Awaitable[bool]]
+    grade: Callable[[Question, str], Awaitable[Observation]]
 
     async def reset(self) -> Observation:
         return Observation(self.question.task.text, tuple(self.question.options))
 
     async def step(self, action: str) -> Observation:
-        right = await self.grade(self.question, action)
-        # No text: the judge and the curator read it, and must learn neither the outcome nor the answer.
-        return Observation("", done=True, score=float(right), success=right)
+        return await self.grade(self.question, action)
 
 
 @dataclass(kw_only=True)
 class Table(QuestionTable, Env):
     max_turns: PositiveInt = 1
+    answer: Literal["box", "code", "reply"] = "box"
+    """What is graded: the last `\\boxed{}`, the last code block, or the whole reply."""
+    threshold: Annotated[float, Field(gt=0, le=1)] = 1
+    """The least score from your own grader that is a success."""
     workers: PositiveInt = 4
-    """Processes for the `math` grader."""
+    """Processes for the `math` grader, or your own."""
     timeout: PositiveFloat = 30
-    """Seconds for the `math` grader on one answer, after which its worker is replaced."""
+    """Seconds for either on one answer, after which its worker is replaced and the task is missing."""
 
     prompts: ClassVar = "reasoning"
     about: ClassVar = "An agent answers one question in one reply, reasoning step by step to a final answer."
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._pool = Pool("skillos.envs.questions.maths:equal", self.workers, self.timeout)
+        function = "skillos.envs.questions.maths:equal"
+        if isinstance(self.grader, dict):
+            plugins.function("env.grader", self.grader, given=2)  # a mistake shows now, not at every task
+            function = "skillos.envs.questions.custom:grade"
+        self._pool = Pool(function, self.workers, self.timeout)
+
+    @property
+    def answer_form(self) -> str:
+        return FORMS[self.answer][0]
+
+    @property
+    def action_form(self) -> tuple[str, str]:
+        return FORMS[self.answer][1]
 
     def needs(self) -> Sequence[str]:
         return ("judge",) if self.grader == "judge" else ()
@@ -75,7 +96,22 @@ class Table(QuestionTable, Env):
         return list(self.splits[split])
 
     def open(self, task: Task) -> AbstractAsyncContextManager[Game]:
-        return nullcontext(QuestionGame(self._find(task), self._grade))
+        return nullcontext(QuestionGame(self._find(task), self._mark))
+
+    def digest(self, task: Task) -> str:
+        return identity.digest(self._find(task).key)
+
+    def background(self, task: Task) -> str:
+        return self._find(task).context
+
+    def solution(self, task: Task) -> Sequence[str] | None:
+        return list(filter(None, self._find(task).answers[:1])) or None
+
+    async def transcript(self, task: Task) -> Transcript | None:
+        """The key is right as it stands, so no grader is asked."""
+        start, won = await QuestionGame(self._find(task), self._mark).reset(), _ended(1.0, True)
+        answers = self.solution(task)
+        return Transcript(start, (Step(answers[0], won),)) if answers else None
 
     def read_action(self, answer: str) -> str | None:
         return answer.strip() or None
@@ -89,8 +125,18 @@ class Table(QuestionTable, Env):
     def _find(self, task: Task) -> Question:
         return self.questions[task.id]
 
-    async def _grade(self, question: Question, reply: str) -> bool:
-        text, box = question.task.text, boxed(reply) or ""
+    async def _mark(self, question: Question, reply: str) -> Observation:
+        found = (
+            reply if self.answer == "reply" else (boxed if self.answer == "box" else last_code)(reply) or ""
+        )
+        if question.grader != "custom":
+            right = await self._grade(question, reply, found)
+            return _ended(float(right), right)
+        score, feedback = await self._pool.call(json.dumps(self.grader), found or reply, question.row)
+        return _ended(score, score >= self.threshold, feedback)
+
+    async def _grade(self, question: Question, reply: str, box: str) -> bool:
+        text = question.task.text
         if question.grader == "exact":
             return any(same_text(key, box or reply) for key in question.answers)
         if question.grader == "choice":
@@ -101,6 +147,11 @@ class Table(QuestionTable, Env):
             return any([await self._pool.call(key, box, text) for key in question.answers])
         reference = "\nor: ".join(question.answers)
         return await marked_right(self.models["judge"], self._judge_tokens, text, reference, reply)
+
+
+def _ended(score: float, success: bool, feedback: str = "") -> Observation:
+    # No text: the judge and the curator read it, and must learn neither the outcome nor the answer.
+    return Observation("", done=True, score=score, success=success, feedback=feedback)
 
 
 @dataclass(kw_only=True)

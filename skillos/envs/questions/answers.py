@@ -80,3 +80,9 @@ def _same_word(key: str, word: str, before: str) -> bool:
 def _is_usual(word: str) -> bool:
     """Cased as prose is. That takes in `McDonald`, and leaves out `NaCl` and `getName`."""
     return word.islower() or word.isupper() or word.istitle() or (word[0].isupper() and len(word) > 5)
+
+
+def last_code(reply: str) -> str | None:
+    """What the last fenced block holds."""
+    blocks = re.findall(r"(?<!`)(`{3,20})(?:[\w+#.-]*[ \t]*\r?\n|(?!`))(.*?)\1", reply, re.DOTALL)
+    return textwrap.dedent(blocks[-1][1]).strip() if blocks else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -18,12 +18,19 @@ from skillos.envs.questions.choices import chosen, listed
 from skillos.envs.questions.hub import read_dataset
 from skillos.envs.splits import NAMES, SPLITS, assign
 from skillos.errors import InputError
-from skillos.tables import Several, read_table
+from skillos.tables import Columns, Several, read_table, read_whole
 
 log = logging.getLogger(__name__)
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Options = Annotated[list[str], Field(max_length=20)]
+LEVELS = [
+    ("very easy", "trivial"),
+    ("easy", "simple", "basic", "beginner", "introductory", "low"),
+    ("medium", "moderate", "intermediate", "normal", "interview"),
+    ("hard", "difficult", "challenging", "advanced", "competition", "high"),
+    ("very hard", "extra", "extra hard", "expert"),
+]
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,16 @@ class Question:
     options: dict[str, str]
     """By letter, if they came from columns."""
     split: str = ""
+    context: str = ""
+    part: str = ""
+    """Its value of `split_by`."""
+    row: dict[str, Any] = field(default_factory=dict)
+    """All its cells, where the user's own grader is to get them."""
+
+    @property
+    def key(self) -> str:
+        """What tells it from other questions."""
+        return "\n\n".join(filter(None, (self.part, self.context, self.task.text)))
 
 
 @dataclass(kw_only=True)
@@ -49,7 +66,12 @@ class QuestionTable:
     dataset_split: str = "train"
     label: str = "table"
     """Starts each task's id."""
-    grader: Literal["exact", "choice", "math", "judge"] = "exact"
+    grader: Literal["exact", "choice", "math", "judge"] | dict[str, Any] = "exact"
+    """A shipped one, or your own function `(answer, row)` as `_target_` with its keywords."""
+    context_columns: list[str] = field(default_factory=list)
+    """Text that the executor sees with the question, and that is never searched, such as a schema."""
+    split_by: str | None = None
+    """A column whose rows with one value stay in one split. The shares then count values."""
     question_column: str | None = None
     """Default: `question` or `problem`."""
     answer_column: str | None = None
@@ -61,7 +83,7 @@ class QuestionTable:
     family_column: str | None = None
     """Default: `family`, `topic` or `subject`, if there is one."""
     difficulty_column: str | None = None
-    """Default: `difficulty` or `level`, if there is one. A value that is no number counts as unknown."""
+    """Default: `difficulty` or `level`, if there is one. A number, or a word such as `easy` or `hard`."""
     split_column: str | None = None
     """Default: `split`, if there is one. The splits that it lacks are dealt by the shares."""
     val_share: Share = 0.1
@@ -83,12 +105,16 @@ class QuestionTable:
 
     @cached_property
     def questions(self) -> dict[str, Question]:
-        rows = self._rows()
-        if odd := [cell for row in rows if (cell := row["difficulty"]) and _number(cell) is None]:
-            warning = "%s: the difficulty in %d rows is no number, such as '%.60s', and counts as unknown"
+        rows, wholes = zip(*self._rows(), strict=True)
+        if odd := [cell for row in rows if (cell := row["difficulty"]) and level_of(cell) is None]:
+            warning = (
+                "%s: the difficulty in %d rows is no number or level, such as '%.60s', and counts as unknown"
+            )
             log.warning(warning, self.source, len(odd), odd[0])
         lettered = self.grader == "choice" and all(_only_letter(row["answer"]) for row in rows)
-        questions = (self._question(f"{self.label}-{n}", row, lettered) for n, row in enumerate(rows))
+        questions = (
+            self._question(f"{self.label}-{n}", row, wholes[n], lettered) for n, row in enumerate(rows)
+        )
         return {question.task.id: question for question in questions}
 
     @cached_property
@@ -98,7 +124,7 @@ class QuestionTable:
         missing = {
             split: share for split, share in shares.items() if not (self.split_column or split in marks)
         }
-        places = assign([question.task.text for question in questions], marks, missing, self.seed)
+        places = assign([question.part or question.key for question in questions], marks, missing, self.seed)
         placed = list(zip(questions, places, strict=True))
         return {split: [question.task for question, place in placed if place == split] for split in SPLITS}
 
@@ -111,10 +137,15 @@ class QuestionTable:
             raise self._refusal(odd.task.text, f"is in the split '{odd.split}', not train, val or test")
         return marks
 
-    def _rows(self) -> list[dict[str, str]]:
+    def _columns(self) -> tuple[Columns, Columns]:
         required = {"question": ["question", "problem"], "answer": ["answer", "final_answer", "answers"]}
         optional = {"family": ["family", "topic", "subject"], "difficulty": ["difficulty", "level"]}
         optional["split"] = ["split"]
+        if isinstance(self.grader, dict):  # it may need no answer key
+            optional["answer"] = required.pop("answer")
+        if self.split_by:
+            required["part"] = [self.split_by]
+        optional |= {f"context {number}": [heading] for number, heading in enumerate(self.context_columns)}
         for name in ("question", "answer", "family", "difficulty", "split"):
             if heading := getattr(self, f"{name}_column"):
                 required[name] = [heading]
@@ -122,8 +153,17 @@ class QuestionTable:
         for number, heading in enumerate(self.option_columns or self.wrong_columns):
             # Some questions may have fewer options than others.
             (required if number < 2 else optional)[f"option {number}"] = [heading]
+        return required, optional
+
+    def _rows(self) -> list[tuple[dict[str, str], dict[str, Any]]]:
+        """Each row under our names, and whole if the user's grader is to get it."""
+        required, optional = self._columns()
+        if self.path and isinstance(self.grader, dict):
+            return self._filled(read_whole(self.path, required, optional))
         if self.path:
             rows = read_table(self.path, required, optional)
+        elif isinstance(self.grader, dict):
+            raise InputError("your own env.grader needs env.path; save a data set of the hub as Parquet")
         elif self.dataset:
             remedy = (
                 f"run `skillos data {self.label}` where the hub can be reached, or name a local copy"
@@ -134,12 +174,20 @@ class QuestionTable:
             )
         else:
             raise InputError("set env.path to a table of questions and answers, or env.dataset to a hub id")
-        for number, heading in enumerate(self.option_columns or self.wrong_columns):
-            if not any(row[f"option {number}"] for row in rows):
-                raise InputError(f"{self.source}: column '{heading}' is missing or empty")
+        return self._filled([(row, {}) for row in rows])
+
+    def _filled(self, rows: list[tuple[dict[str, str], dict]]) -> list[tuple[dict[str, str], dict]]:
+        for kind, headings in (
+            ("option", self.option_columns or self.wrong_columns),
+            ("context", self.context_columns),
+        ):
+            for number, heading in enumerate(headings):
+                if not any(row[f"{kind} {number}"] for row, _ in rows):
+                    raise InputError(f"{self.source}: column '{heading}' is missing or empty")
         return rows
 
-    def _question(self, key: str, row: dict[str, str], lettered: bool) -> Question:
+    def _question(self, key: str, row: dict[str, str], whole: dict[str, Any], lettered: bool) -> Question:
+        grader = "custom" if isinstance(self.grader, dict) else self.grader
         text, answers = row["question"], _values(row["answer"])
         options: dict[str, str] = {}
         if not answers:
@@ -147,11 +195,13 @@ class QuestionTable:
         if self.grader == "choice":
             options, answers = self._choice(row, lettered)
             text = "\n".join([text, "", *(f"{name}) {option}" for name, option in options.items())]).strip()
-        elif self.grader != "judge":
+        elif grader not in ("judge", "custom"):
             # The list itself may be what was asked for.
             answers = tuple(dict.fromkeys(map(result, (*answers, row["answer"]))))
-        task = Task(key, text, str(row["family"]), _number(row["difficulty"]))
-        return Question(task, answers, self.grader, options, row["split"])
+        task = Task(key, text, str(row["family"]), level_of(row["difficulty"]))
+        cells = ((heading, row[f"context {n}"]) for n, heading in enumerate(self.context_columns))
+        context = "\n\n".join(f"{heading}:\n{cell}" for heading, cell in cells if cell)
+        return Question(task, answers, grader, options, row["split"], context, row.get("part", ""), whole)
 
     def _choice(self, row: dict[str, str], lettered: bool) -> tuple[dict[str, str], tuple[str, ...]]:
         """The options by letter, and the right letters. `lettered` says that every row answers with one."""
@@ -181,8 +231,12 @@ class QuestionTable:
         return InputError(f"{self.source}: the question '{' '.join(text.split())[:60]}' {problem}")
 
 
-def _number(difficulty: str) -> float | None:
+def level_of(difficulty: str) -> float | None:
     """Also from `Level 2` and `4,5`, but not from `1,234`, which has two readings."""
+    word = re.sub(r"[\s_-]+", " ", difficulty.casefold())
+    for level, words in enumerate(LEVELS):
+        if word in words:
+            return level
     try:
         number = float(re.sub(r",(?=\d\d?$)", ".", difficulty.casefold().removeprefix("level")))
     except ValueError:

@@ -1,0 +1,132 @@
+"""Text to SQL over SQLite files. The executor may look before it answers, and the rows decide."""
+
+import re
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from pydantic import PositiveFloat, PositiveInt
+
+from skillos.envs import identity
+from skillos.envs.base import Env
+from skillos.envs.game import Game, Observation, Task
+from skillos.envs.questions.answers import last_code
+from skillos.envs.questions.table import Share, level_of
+from skillos.envs.splits import assign, pick
+from skillos.envs.sql.data import find_databases, read_questions, schema
+from skillos.envs.workers import Pool
+from skillos.errors import InputError, unknown
+from skillos.skills.calls import tagged_action
+
+_VERB = re.compile(r"(?:(look|answer)\b:?)?\s*(.*)", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class SqlQuestion:
+    task: Task
+    gold: str
+    database: Path
+    evidence: str
+    split: str
+
+
+@dataclass
+class SqlGame:
+    env: "Sql"
+    question: SqlQuestion
+
+    async def reset(self) -> Observation:
+        return Observation("The database is ready.")
+
+    async def step(self, action: str) -> Observation:
+        parts = _VERB.match(action.strip())
+        assert parts
+        looks, query = (parts[1] or "").lower() == "look", last_code(parts[2]) or parts[2]
+        gold, env = None if looks else self.question.gold, self.env
+        right, text = await env.pool.call(str(self.question.database), query, gold, env.timeout, env.max_rows)
+        return Observation(text, done=not looks, score=float(right), success=right)
+
+
+@dataclass(kw_only=True)
+class Sql(Env):
+    path: Path
+    """A folder laid out as Spider or BIRD, or a table with `question`, `query` and `db_id`."""
+    databases: Path | None = None
+    """The folder that holds `DB_ID.sqlite`, at any depth to four. Default: that of `path`."""
+    split_by: Literal["db_id", "question"] = "db_id"
+    """What is held out whole."""
+    val_share: Share = 0.1
+    test_share: Share = 0.2
+    seed: int = 0
+    max_turns: PositiveInt = 4
+    timeout: PositiveFloat = 30
+    """Seconds for one query. A model's query that takes longer is wrong."""
+    max_rows: PositiveInt = 1_000_000
+    workers: PositiveInt = 4
+
+    about: ClassVar = (
+        "An agent answers a question about a SQLite database with one query, and may look first."
+    )
+    tools: ClassVar = {
+        "look": "look QUERY runs a query and shows its first rows",
+        "answer": "answer QUERY gives the SQLite query that answers the task, and ends it",
+    }
+
+    def __post_init__(self) -> None:
+        # One call runs the model's query once, and the gold one at most twice.
+        self.pool = Pool("skillos.envs.sql.queries:run", self.workers, 4 * self.timeout + 10)
+        self._schemas: dict[Path, str] = {}
+
+    def tasks(self, split: str) -> list[Task]:
+        return pick([question.task for question in self._questions.values()], self._places, split, self.path)
+
+    def open(self, task: Task) -> AbstractAsyncContextManager[Game]:
+        return nullcontext(SqlGame(self, self._questions[task.id]))
+
+    def digest(self, task: Task) -> str:
+        return identity.digest(f"{task.family}: {task.text}")
+
+    def background(self, task: Task) -> str:
+        question = self._questions[task.id]
+        if question.database not in self._schemas:
+            self._schemas[question.database] = schema(question.database)
+        return f"{self._schemas[question.database]}\n\n{question.evidence}".strip()
+
+    def solution(self, task: Task) -> Sequence[str]:
+        return [f"answer {self._questions[task.id].gold}"]
+
+    def read_action(self, answer: str) -> str | None:
+        """Models that were trained to write SQL give a code block or a bare query, whatever is asked."""
+        bare = answer.strip() if re.match(r"\s*(look|answer|select|with)\b", answer, re.IGNORECASE) else None
+        return tagged_action(answer) or last_code(answer) or bare
+
+    async def close(self) -> None:
+        self.pool.close()
+
+    @cached_property
+    def _questions(self) -> dict[str, SqlQuestion]:
+        rows, folder = (
+            read_questions(self.path),
+            self.databases or (self.path if self.path.is_dir() else self.path.parent),
+        )
+        databases, questions = find_databases(folder), {}
+        for number, row in enumerate(rows):
+            if not (file := databases.get(row["database"])):
+                raise InputError(
+                    f"{folder}: {unknown('database', row['database'], databases)}; see env.databases"
+                )
+            task = Task(f"sql-{number}", row["question"], row["database"], level_of(row["difficulty"]))
+            questions[task.id] = SqlQuestion(task, row["query"], file, row["evidence"], row["split"])
+        return questions
+
+    @cached_property
+    def _places(self) -> list[str]:
+        tasks, marks = [q.task for q in self._questions.values()], [q.split for q in self._questions.values()]
+        names = [task.family if self.split_by == "db_id" else self.digest(task) for task in tasks]
+        shares = {"test": self.test_share, "val": self.val_share}
+        return assign(
+            names, marks, {split: share for split, share in shares.items() if split not in marks}, self.seed
+        )

@@ -1,0 +1,81 @@
+"""How many episodes and curations each phase of a run asks for."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from skillos import methods
+from skillos.config import Config
+from skillos.evaluate import rows
+from skillos.stream.tasks import stream_of
+from skillos.train.rollouts import Rollouts
+from skillos.train.validation import tested
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    episodes: tuple[int, int]
+    """The fewest and the most. They differ where rollouts may share an episode."""
+    curations: int
+    fullness: float
+    """The mean share of `retrieval.k` skills that a task can be given."""
+    in_a_row: int
+    """Episodes that must wait for each other, however many servers there are."""
+
+    def calls(self, role: str) -> tuple[int, int]:
+        """The tasks on which a role works."""
+        if role == "curator" or (role == "content_judge" and self.name == "training"):
+            return self.curations, self.curations
+        return (
+            (0, 0) if role == "content_judge" or (role == "judge" and not self.curations) else self.episodes
+        )
+
+
+def workloads(config: Config, player: Rollouts, training: bool) -> Iterator[Workload]:
+    train, env = config.train, player.env
+    if training and train.steps:
+        yield _training(config, player)
+    if training and train.steps and train.validate_every:
+        tasks = len(stream_of(env, config, "val", 0)[0][: train.validation_tasks])
+        times = 1 + math.ceil(train.steps / train.validate_every)
+        yield _streams("validation", config, times * train.validation_streams, tasks, times)
+    tasks = len(stream_of(env, config, env.split, 0)[0])
+    grid = (1 + len(config.eval.envs)) * (1 + len(config.eval.executors))
+    for label in tested(config) if training else rows.labels(config):
+        name = "skillos" if label.endswith("trained") else label.partition(":")[0]
+        work = _streams(f"test of {label}", config, grid * config.eval.seeds, tasks, 1)
+        if "curator" not in methods.needs(name, config):
+            work = Workload(work.name, work.episodes, 0, float(name != "none"), 1)
+        yield work
+
+
+def _training(config: Config, player: Rollouts) -> Workload:
+    train = config.train
+    steps = [[len(player.groups[n]) for n in player.numbers(step)] for step in range(1, train.steps + 1)]
+    sizes = [size for step in steps for size in step]
+    tasks, draws = sum(sizes), 1 + train.redraws
+    fewest = most = tasks * train.rollouts
+    if train.estimator == "branch":  # curations that are recalled alike share a probe
+        most = tasks * (1 + train.probes * train.rollouts)
+        fewest = (tasks + most) // 2
+    elif train.share_episodes:
+        most -= len(sizes) * (train.rollouts - 1)
+        fewest = (tasks + most) // 2 if train.common_seeds else most
+    fullness = 1.0 if train.estimator == "branch" and config.retrieval.k == 1 else _fullness(config, sizes)
+    return Workload(
+        "training", (fewest, most * draws), tasks * train.rollouts, fullness, sum(map(max, steps))
+    )
+
+
+def _streams(name: str, config: Config, streams: int, tasks: int, times: int) -> Workload:
+    episodes, in_a_row = streams * tasks, times * math.ceil(tasks / config.eval.batch)
+    return Workload(name, (episodes, episodes), episodes, _fullness(config, [tasks]), in_a_row)
+
+
+def _fullness(config: Config, lengths: Sequence[int]) -> float:
+    """A repository gains about a skill a task."""
+    if rows.starting_library(config) or not (k := config.retrieval.k):
+        return 1.0
+    return fmean(min(position, k) / k for length in lengths for position in range(length))

@@ -1,0 +1,30 @@
+"""Each chart of a run as files for a paper: an SVG, and a CSV of its points."""
+
+from collections.abc import Callable, Iterator
+
+from skillos.evaluate.table import csv_text
+from skillos.files import write_text
+from skillos.report import curves, training
+from skillos.report.charts import Chart
+from skillos.report.view import View
+from skillos.skills.skill import slug
+
+
+def save_charts(view: View, draw: Callable[[Chart], str]) -> None:
+    for name, chart in _charts(view):
+        write_text(view.path / "charts" / f"{name}.svg", draw(chart))
+        write_text(view.path / "charts" / f"{name}.csv", csv_text(_rows(chart)))
+
+
+def _charts(view: View) -> Iterator[tuple[str, Chart]]:
+    places = (curves.section(view) or {}).get("places", {})
+    for number, charts in enumerate(places.values(), start=1):
+        yield from ((slug(c.title) + f"-{number}" * (len(places) > 1), c) for c in charts if c)
+    yield from ((slug(c.title), c) for c in (training.section(view) or {}).get("charts", ()) if c)
+
+
+def _rows(chart: Chart) -> Iterator[tuple]:
+    yield "series", chart.x_label, "value", "low", "high"
+    for series in chart.series:
+        ranges = {x: (low, high) for x, low, high in series.ranges}
+        yield from ((series.label, x, y, *ranges.get(x, ("", ""))) for x, y in series.points)
