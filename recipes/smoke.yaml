@@ -10,6 +10,8 @@ retrieval:
 executor:
   model: tiny
   act: choose
+  verbatim: true  # a random model writes no action, and your environment's step() would never be tried
+  max_turns: 3
   thinking: false
   max_tokens: 16
 curator:

@@ -14,9 +14,9 @@ from skillos.cli.compose import compose
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-TESTED_ELSEWHERE = {"your-own-tasks.md", "serve.md"}
-"""Their commands need files or servers that tests/envs/test_runs.py and tests/serve set up."""
-LOCAL = {"train", "eval", "sweep", "report", "export"}
+TESTED_ELSEWHERE = {"your-own-tasks.md", "serve.md", "extend.md"}
+"""Their commands need files or servers that other tests set up."""
+LOCAL = {"train", "eval", "sweep", "report", "export", "rescore"}
 FAR = re.compile(r"base_url|--slurm|^env=|^recipe=(?!smoke|quickstart|routing|compare)")
 
 
@@ -59,7 +59,7 @@ def desk(trained, tmp_path, monkeypatch):
 
 def small(words):
     command, *args = (re.sub(r"step-[1-9]\d*", "step-2", word) for word in words)
-    if command in ("report", "export"):
+    if command in ("report", "export", "rescore"):
         return [command, *args]
     recipe = [arg for arg in args if arg.startswith("recipe=")]
     methods = [f"methods={json.dumps(compose(recipe).methods)}"] if command == "eval" else []

@@ -30,6 +30,7 @@ class Evaluation:
     config: Config
     """With the weights and the prompt of each trained curator."""
     run: RunFolder
+    pool: ModelPool
     jobs: list[Job]
     methods: list[Method]
     made_from: dict[str, Input]
@@ -42,6 +43,7 @@ async def evaluate(config: Config) -> RunFolder:
         with run.claim(config, "eval", evaluation.made_from, asked), Tracker(run, config) as tracker:
             console.print(f"Run folder: {run.path}")
             await _play(run, config, evaluation.jobs, evaluation.methods)
+            run.note_unsent(evaluation.pool.unsent())
             if config.eval.test:
                 conclude(run)
                 tracker.results()
@@ -54,14 +56,16 @@ async def planned(config: Config) -> AsyncIterator[Evaluation]:
     named = curators_of(config)
     config = with_curators(config, named)
     run = RunFolder.of(config, "eval")
+    config = run.as_begun(config)
     async with AsyncExitStack() as stack:
-        jobs = list(plan(config, await stack.enter_async_context(ModelPool(config)), steps_of(named)))
+        pool = await stack.enter_async_context(ModelPool(config))
+        jobs = list(plan(config, pool, steps_of(named)))
         for env in {id(job.env): job.env for job in jobs}.values():
             await stack.enter_async_context(env)
         methods = [job.make(job.kit) for job in jobs]
         _check(config, jobs, methods)
         _check_held_out(named, jobs)
-        yield Evaluation(config, run, jobs, methods, provenance.of_evaluation(run, config, jobs))
+        yield Evaluation(config, run, pool, jobs, methods, provenance.of_evaluation(run, config, jobs))
 
 
 def _check(config: Config, jobs: Sequence[Job], methods: Sequence[Method]) -> None:

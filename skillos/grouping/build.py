@@ -20,6 +20,7 @@ from skillos.grouping.neighbours import Neighbours
 from skillos.llm.roles import Models
 from skillos.progress import progress
 
+BATCH = 128
 CACHE = "annotations.jsonl"
 
 
@@ -74,6 +75,8 @@ def _grow(
     groups = []
     with progress("grouping", len(firsts)) as advance:
         for number, first in enumerate(firsts):
+            if isinstance(grower, Neighbours) and not number % BATCH:
+                grower.look_ahead(firsts[number : number + BATCH])
             chain = grower.grow(
                 first, group_size(settings, seed, number), seeds.derive(seed, "chain", number)
             )

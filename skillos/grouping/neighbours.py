@@ -16,10 +16,17 @@ class Neighbours:
     def __init__(self, tasks: Sequence[Task], vectors: np.ndarray, max_cosine: float) -> None:
         self.tasks, self.vectors, self.max_cosine = tasks, vectors, max_cosine
         self.rejected: Counter[str] = Counter(no_duplicate=0)
+        self._distances: dict[int, np.ndarray] = {}
+
+    def look_ahead(self, firsts: Sequence[int]) -> None:
+        """One product of matrices is several times faster than a product for each of `firsts`."""
+        self._distances = dict(zip(firsts, -(self.vectors[list(firsts)] @ self.vectors.T), strict=True))
 
     def grow(self, first: int, size: int, seed: int) -> Chain:
         """`first` and the tasks nearest to it, without near-duplicates, from easy to hard."""
-        distance = -(self.vectors @ self.vectors[first])
+        if first not in self._distances:
+            self.look_ahead([first])
+        distance = self._distances[first]
         reach = min(size + SPARE, len(distance))
         nearest = distance.argpartition(reach - 1)[:reach]
         members = [first]

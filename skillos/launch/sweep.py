@@ -1,13 +1,15 @@
 """A grid of training runs in one folder, whose settings are ranked on validation tasks."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
-from skillos import secrets, seeds
+from skillos import envs, secrets, seeds
 from skillos.config import Config
 from skillos.errors import Fault, InputError, Stopped
 from skillos.evaluate import ranking
@@ -68,6 +70,7 @@ class Sweep:
 
     def check(self) -> None:
         """Find a mistake in the last point now, and not when its turn comes."""
+        make = lru_cache(1)(lambda keys: envs.make(**json.loads(keys)))
         for point in self.points:
             if not point.config.train.validate_every:
                 raise InputError("a sweep ranks by validation, so train.validate_every may not be 0")
@@ -75,7 +78,7 @@ class Sweep:
                 if point.finished:
                     point.folder.check_inputs(point.config)
                 else:
-                    check(point.config)
+                    check(point.config, make(json.dumps(point.config.env)))
             except InputError as error:
                 raise InputError(f"{ranking.label(point.overrides)}: {error}") from None
 

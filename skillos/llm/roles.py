@@ -73,6 +73,15 @@ class ModelPool(Models):
             self._open[key] = Probed(super().connect(settings))
         return self._open[key]
 
+    def unsent(self) -> dict[str, list[str]]:
+        """By each served model's name, the settings that its server could not be given."""
+        from skillos.llm.remote import RemoteModel
+
+        models = (each.model for each in self._open.values() if isinstance(each, Probed))
+        return {
+            str(m.settings.model): sorted(m.unsent) for m in models if isinstance(m, RemoteModel) and m.unsent
+        }
+
     def for_config(self, config: Config) -> Models:
         """The roles of a variant of the config, played by the pool's models."""
         models = Models(config)

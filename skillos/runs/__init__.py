@@ -19,6 +19,7 @@ from skillos.runs.inputs import Input
 
 FORMAT = 2
 PACKAGES = ("skillos", "torch", "transformers", "peft", "accelerate", "verl", "vllm", "openai", "alfworld")
+LATER = {"rewards": {"compression_over"}, "executor": {"verbatim", "max_turns"}}
 ANY_DIGEST = "[0-9a-f]" * 6
 
 
@@ -97,13 +98,22 @@ class RunFolder:
             raise InputError(f"{self.path} holds files that are not a run; choose another run.dir")
 
     def as_begun(self, config: Config) -> Config:
-        """A run of release 0.1 goes on with the reward that it began with, though the default has changed."""
-        over = self.config.rewards.compression_over if self.config_file.exists() else "budget"
-        if over == "budget" or self._begun_in() > 1:
+        """A run of release 0.1 goes on without the settings that came later, whatever recipes now say."""
+        if self._begun_in() > 1:
             return config
-        return config.model_copy(
-            update={"rewards": config.rewards.model_copy(update={"compression_over": over})}
-        )
+        then = self.config
+        sections = {
+            name: getattr(config, name).model_copy(update=getattr(then, name).model_dump(include=keys))
+            for name, keys in LATER.items()
+        }
+        return config.model_copy(update=sections)
+
+    def note_unsent(self, unsent: Mapping[str, Sequence[str]]) -> None:
+        """Put on record which of the stored settings never reached a server."""
+        if unsent:
+            stored = self._stored()
+            stored["about"]["unsent"] = stored["about"].get("unsent", {}) | dict(unsent)
+            write_text(self.config_file, yaml.safe_dump(stored, sort_keys=False))
 
     def holds(self, config: Config, command: str, addresses: bool = False) -> bool:
         with suppress(InputError):
@@ -189,6 +199,7 @@ class RunFolder:
             "command": command,
             "versions": _versions(),
             "made_from": made_from,
+            "unsent": self._about().get("unsent", {}) if self.config_file.exists() else {},
             "roles": roles and list(roles),
             "hidden": {key: digest(value) for key, value in real.items() if shown[key] != value},
         }

@@ -21,12 +21,13 @@ from skillos.train.verl_backend import settings as verl_settings
 log = logging.getLogger(__name__)
 
 
-def check(config: Config) -> None:
+def check(config: Config, env: Env | None = None) -> None:
+    """`env` spares reading the data again, where many configs share it."""
     _check_sampling(config)
     _check_backend(config)
     _check_roles(config)
     _check_plugins(config)
-    env = envs.make(**config.env)
+    env = env or envs.make(**config.env)
     _check_rewards(config, env)
     tasks = env.tasks("train")
     if left_out := Groups(tasks, config.grouping, config.seed).left_out:

@@ -18,6 +18,7 @@ from skillos.llm.local import adapters
 from skillos.llm.local.network import Network
 from skillos.llm.prompt import Prompt
 from skillos.progress import console
+from skillos.runs import RunFolder
 from skillos.runs.checkpoints import Checkpoint
 from skillos.skills.calls import format_call
 from skillos.train.export_notes import Gaps, next_steps, write_notes
@@ -30,6 +31,8 @@ NOISE = 1e-6
 def export(source: Path, settings: Export) -> None:
     if not (checkpoint := find_checkpoint(source)):
         raise InputError(f"{source} is neither a run folder nor a checkpoint")
+    if not checkpoint.step and source != checkpoint.path and len(list(source.glob("checkpoints/step-*"))) > 1:
+        _note_untrained(checkpoint)
     out = settings.out.resolve()
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{settings.out} is not empty; choose another out")
@@ -43,13 +46,20 @@ def export(source: Path, settings: Export) -> None:
         raise Fault(f"cannot copy the weights of {checkpoint.curator}: {error}") from None
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-    if (
-        not checkpoint.step
-        and source != checkpoint.path
-        and len(list(checkpoint.path.parent.glob("step-*"))) > 1
-    ):
-        console.print("No step of training beat step 0 in validation, so this is the untrained curator.")
     console.print(f"Wrote step {checkpoint.step} to {settings.out}. {gaps}\n\n{next_steps(settings.out)}")
+
+
+def _note_untrained(checkpoint: Checkpoint) -> None:
+    """Step 0 is worth exporting only after a warm start, or where it is an earlier curator."""
+    message, train = (
+        "No step of training beat step 0 in validation",
+        RunFolder(checkpoint.path.parents[1]).config.train,
+    )
+    if not (train.warm_start.steps or train.init):
+        raise InputError(
+            f"{message}, and that is the base model; name a checkpoint to export it all the same"
+        )
+    console.print(f"{message}, so this is the curator as it was before GRPO.")
 
 
 def _write(checkpoint: Checkpoint, folder: Path, settings: Export) -> Gaps:

@@ -32,6 +32,8 @@ def run_session(
     async def train(logger: Logger | None) -> None:
         async with env, ModelPool(config) as models:
             await make_trainer(config, env, models, ranks, Checkpoints(run), logger).run()
+            if logger:
+                run.note_unsent(models.unsent())
 
     with _opened_by_main(run, config, env, ranks) as logger:
         if not ranks.from_main(run.summary.exists()):

@@ -7,6 +7,8 @@ from skillos.config import Config
 from skillos.errors import Fault
 from skillos.llm import Sampled
 from skillos.llm.local import Host
+from skillos.llm.local.scoring import score
+from skillos.train.sft import Demonstration
 from skillos.train.torch_backend.learner import Learner
 from skillos.train.torch_backend.loss import clipped_loss, kl_divergence
 from skillos.train.torch_backend.policy import Policy
@@ -99,3 +101,31 @@ def test_a_gradient_that_is_not_finite_changes_no_weight():
     with pytest.raises(Fault, match="not finite"):
         made.update([(SAMPLES[0][0], math.nan)], made.settings.learning_rate)
     torch.testing.assert_close(made.policy.snapshot(), before, rtol=0, atol=0)
+
+
+def test_a_long_gradient_is_scaled_down_and_the_step_has_the_rate_that_is_given(learner):
+    made = learner(max_grad_norm=1e-3)
+    (found,), metrics = gradient_of_update(made, SAMPLES)
+    assert metrics["grad_norm"] > 0.01 and found.norm().item() == pytest.approx(1e-3, rel=1e-3)
+    made = learner()
+    before = made.policy.snapshot()
+    made.update(SAMPLES, 0.0123)
+    moved = max(
+        (now - then).abs().max().item() for now, then in zip(made.policy.parameters, before, strict=True)
+    )
+    assert moved == pytest.approx(0.0123, rel=1e-3)  # AdamW's first step
+
+
+def test_the_warm_start_makes_its_reply_and_its_end_likelier(learner):
+    made, prompt = learner(), [{"role": "user", "content": "cards red"}]
+    chat = made.policy.sampler.chat
+    pair = chat.encode(prompt), (*chat.encode_text("blue"), chat.tokenizer.eos_token_id)
+
+    def logprobs():
+        with made.policy.at(made.policy.snapshot()) as model:
+            return next(iter(score(model, [pair], 100)))[0]
+
+    before = logprobs()
+    for _ in range(5):
+        made.sft_step([Demonstration(prompt, "blue")], 1e-3)
+    assert (logprobs() > before).all()

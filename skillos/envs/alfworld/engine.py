@@ -5,6 +5,7 @@ two. So a worker keeps no episode: each call loads the game and replays its move
 open, and a new worker can carry on from any point.
 """
 
+import ast
 import gc
 import json
 from copy import copy
@@ -42,8 +43,29 @@ def _shallow_copy(value: Any) -> Any:
 
 
 def _evaluate(symbol: textgen.EvalSymbol, context: Any = None) -> list[textgen.TerminalSymbol]:
-    """The library passes variables through `locals()`, which Python 3.13 no longer lets it write to."""
-    return [textgen.TerminalSymbol(eval(symbol.expression, {}, (context or symbol.context)["variables"]))]
+    """The library hands a game file's text to `eval`. ALFWorld's games only ever join and pick names."""
+    variables = (context or symbol.context)["variables"]
+    return [textgen.TerminalSymbol(_value(_parsed(symbol.expression), variables))]
+
+
+@lru_cache(4096)
+def _parsed(expression: str) -> ast.expr:
+    return ast.parse(expression.strip(), mode="eval").body
+
+
+def _value(node: ast.expr, variables: dict[str, Any]) -> Any:
+    match node:
+        case ast.Constant(value=str(text)):
+            return text
+        case ast.Name(id=name):
+            return variables[name]
+        case ast.Attribute(value=ast.Name(id=name), attr=field) if not field.startswith("_"):
+            return getattr(variables[name], field)
+        case ast.BinOp(left=left, op=ast.Add(), right=right):
+            return _value(left, variables) + _value(right, variables)
+        case ast.BoolOp(op=ast.Or(), values=[first, second]):
+            return _value(first, variables) or _value(second, variables)
+    raise ValueError(f"the game's grammar holds code, which is not run: {ast.unparse(node)[:80]}")
 
 
 fast_downward.pddl2sas = _translate

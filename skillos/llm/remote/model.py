@@ -17,7 +17,7 @@ from skillos.llm.base import Message, Reply, Request, Scores, Target, Usage, mos
 from skillos.llm.likelihood import pick
 from skillos.llm.remote import scoring
 from skillos.llm.remote.server import Overflow, Replicas, Server, Unsupported
-from skillos.llm.remote.wire import ChatCompletion, Counted, Scored, chat_body, defused
+from skillos.llm.remote.wire import ChatCompletion, Counted, Scored, chat_body, defused, unsent
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,8 @@ class RemoteModel:
         self.settings = settings
         self._replicas = Replicas(settings)
         self._unsupported: set[str | None] = set()
+        self.unsent: set[str] = set()
+        """The settings that this server has no field for, so that its own defaults held."""
 
     async def generate(self, request: Request) -> Reply:
         try:
@@ -110,6 +112,7 @@ class RemoteModel:
         while True:
             body = chat_body(provider, self.settings, request, room)
             body = {name: value for name, value in body.items() if name not in self._unsupported}
+            self.unsent |= unsent(body)
             try:
                 return await server.ask("chat/completions", body, ChatCompletion)
             except Unsupported as error:  # OpenAI's reasoning models fix their own sampling

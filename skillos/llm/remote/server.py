@@ -96,22 +96,33 @@ class Server:
         return provider, context or listing.contexts.get(self.settings.model or "")
 
     async def ask(self, path: str, body: dict[str, Any], shape: type[Shape]) -> Shape:
-        """The client retries errors, honouring Retry-After. A 200 that holds no answer is retried here."""
-        for attempt in range(self.settings.retries + 1):
-            if attempt:
-                await asyncio.sleep(FIRST_BACKOFF * 2 ** min(attempt - 1, 4))
+        """The client retries errors, honouring Retry-After. A 200 with no answer uses the retries left."""
+        left = self.settings.retries
+        for attempt in range(left + 1):
+            answer = await self._post(path, body, left)
             try:
-                return shape.model_validate_json(await self.post(path, body))
+                return shape.model_validate_json(answer.content)
             except ValidationError as error:
                 problem = error.errors()[0]
+            if (left := left - 1 - answer.retries_taken) < 0:
+                break
+            await asyncio.sleep(FIRST_BACKOFF * 2 ** min(attempt, 4))
         raise Fault(f"{self.url} gave no usable reply: {'.'.join(map(str, problem['loc']))} {problem['msg']}")
 
     async def post(self, path: str, body: dict[str, Any]) -> bytes:
+        return (await self._post(path, body, self.settings.retries)).content
+
+    async def _post(self, path: str, body: dict[str, Any], retries: int) -> Any:
         """A path that starts with a slash lies beside `/v1`, not below it."""
         url = self.url.removesuffix("/v1") + path if path.startswith("/") else f"{self.url}/{path}"
         async with self._slots:
             with self._errors(path):
-                answer = await self._client.post(url, cast_to=bytes, content=json.dumps(body).encode())
+                answer = await self._client.post(
+                    url,
+                    cast_to=bytes,
+                    content=json.dumps(body).encode(),
+                    options={"max_retries": retries, "headers": {"X-Stainless-Raw-Response": "true"}},
+                )
         self._answered.add(path)
         return answer
 

@@ -36,6 +36,17 @@ def defused(messages: Sequence[Message]) -> list[Message]:
     ]
 
 
+def unsent(body: dict[str, Any]) -> set[str]:
+    """The sampling settings of a role that `body` does not carry."""
+    fields = {
+        "temperature": {"temperature"},
+        "top_p": {"top_p"},
+        "top_k": {"top_k", "generation_config"},
+        "thinking": {"chat_template_kwargs"},
+    }
+    return {setting for setting, names in fields.items() if not names & body.keys()}
+
+
 def chat_body(provider: str, settings: Role, request: Request, max_tokens: int) -> dict[str, Any]:
     """Neutral values are sent too, since a server fills a gap from the model's own generation config."""
     temperature = settings.temperature if request.temperature is None else request.temperature

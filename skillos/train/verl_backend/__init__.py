@@ -4,6 +4,8 @@ verl takes many seconds to import, so each function here first checks what it ca
 """
 
 import json
+import os
+from secrets import token_hex
 
 from skillos.config import Config
 from skillos.errors import InputError
@@ -14,6 +16,11 @@ from skillos.runs.checkpoints import Checkpoints
 
 def train(config: Config) -> bool:
     _check_shards(config)
+    if not os.environ.get(
+        "RAY_ADDRESS"
+    ):  # whoever reaches a Ray can run code on it; Ray reads these on import
+        os.environ.setdefault("RAY_AUTH_MODE", "token")
+        os.environ.setdefault("RAY_AUTH_TOKEN", token_hex())
     from skillos.train.verl_backend.trainer import start
 
     start(config)
