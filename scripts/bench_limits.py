@@ -3,28 +3,38 @@
     python scripts/bench_limits.py
 
 Time is the least CPU time of three runs. Memory is the peak of what Python allocates, in a fourth.
-A reader that grows no faster than its job has ratios of about 10 or less.
+A reader that grows no faster than its job has ratios of about 10 or less. The process is held to 4 GiB.
 """
 
 import argparse
 import json
+import resource
 import tempfile
 import time
 import tracemalloc
 from pathlib import Path
 
+import numpy as np
 import pyarrow
 from pyarrow import parquet
 
 from skillos import Skill, SkillRepo, seeds
+from skillos.agents import Context
 from skillos.cli.compose import compose
+from skillos.config.grouping import Grouping
 from skillos.config.serve import Logs
 from skillos.conversations.logs import read_logs
+from skillos.envs import Task
 from skillos.files import Log
+from skillos.grouping.build import _grow
+from skillos.grouping.neighbours import Neighbours
 from skillos.serve.conversation import Report
 from skillos.skills.calls import format_call
+from skillos.stream.episodes import EpisodeLog
+from skillos.stream.records import Entry, Record
 from skillos.tables import read_table
 
+MEMORY = 4 * 2**30
 COLUMNS = {"text": ["text"], "category": ["category"]}
 
 
@@ -106,6 +116,41 @@ def rows_in_a_runs_log(folder, size):
     return lambda: sum(1 for _ in log)
 
 
+def logs_with_pictures(folder, size):
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 1_100_000}}
+    line = json.dumps({"messages": [*chat(2), {"role": "user", "content": [picture]}], "success": True})
+    file = written(folder / "l.jsonl", [line] * size)
+    return lambda: sum(1 for _ in read_logs(file, Logs()))
+
+
+def wide_parquet_rows(folder, size):
+    wide = [row | dict.fromkeys("abc", f"{n} " + "x" * 15_000) for n, row in enumerate(rows(size))]
+    parquet.write_table(pyarrow.Table.from_pylist(wide), file := folder / "t.parquet")
+    return lambda: len(read_table(file, COLUMNS))
+
+
+def episodes_with_skills(folder, size):
+    context = Context.of(Skill.parse(skill(n, 2000)) for n in range(5))
+    entries = [
+        Entry("test", "fixed", "e", "x", 0, Record(n, Task(str(n), "a task"), context)) for n in range(size)
+    ]
+
+    def write():
+        (file := folder / "episodes.jsonl").unlink(missing_ok=True)
+        EpisodeLog(Log(file)).append(entries)
+        return sum(1 for _ in Log(file))
+
+    return write
+
+
+def tasks_by_embedding(folder, size):
+    """1,000 groups at most, as the number of groups does not follow the number of tasks."""
+    vectors = np.random.default_rng(0).standard_normal((size, 384), np.float32) / 384**0.5
+    tasks = [Task(str(n), "") for n in range(size)]
+    settings = Grouping(by="embedding", size=2, count=1000)
+    return lambda: len(_grow(Neighbours(tasks, vectors, 0.95), tasks, settings, 0))
+
+
 USUAL = {
     csv_rows: 10_000,
     jsonl_rows: 10_000,
@@ -117,6 +162,10 @@ USUAL = {
     messages_in_a_request: 100,
     logged_conversations: 300,
     rows_in_a_runs_log: 5_000,
+    logs_with_pictures: 10,
+    wide_parquet_rows: 1_000,
+    episodes_with_skills: 180,
+    tasks_by_embedding: 10_000,
 }
 
 
@@ -153,4 +202,5 @@ def main():
 
 
 if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     main()

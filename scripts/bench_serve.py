@@ -22,7 +22,7 @@ from pathlib import Path
 
 import numpy as np
 
-from skillos import SkillRepo, seeds
+from skillos import seeds
 from skillos.llm import Reply
 from skillos.skills.calls import format_call
 
@@ -110,16 +110,6 @@ def under_load(port, clients, args):
     return {"clients": clients, "recalls": len(times), "edits": edits, "median_ms": median, "p99_ms": p99}
 
 
-def same_rankings(port, folder, args):
-    """Of the server after its edits, and of the repository that training would load from the folder."""
-    repo, connection = SkillRepo.load(folder), HTTPConnection("127.0.0.1", port)
-    return sum(
-        [s["name"] for s in call(connection, "/v1/recall", {"task": task})["skills"]]
-        == [s.name for s in repo.search(task)]
-        for task in (text(args.task_words, "check", n) for n in range(args.checks))
-    )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     sizes = {
@@ -128,7 +118,6 @@ def main():
         "task-words": 15,
         "clients": 8,
         "seconds": 30,
-        "checks": 200,
     }
     for name, default in sizes.items():
         parser.add_argument(f"--{name}", type=int, default=default)

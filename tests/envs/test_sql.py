@@ -10,8 +10,8 @@ from skillos.errors import Fault
 
 SETUP = """
 CREATE TABLE staff (id INTEGER PRIMARY KEY, name TEXT, team TEXT, pay REAL);
-INSERT INTO staff VALUES (1, 'Ana', 'ops', 0.1), (2, 'Bo', 'dev', 0.2), (3, 'Cy', 'dev', 0.2), (4, 'Di', 'ops', 0.7),
-    (5, 'Bo', NULL, 0.4);
+INSERT INTO staff VALUES (1, 'Ana', 'ops', 0.1), (2, 'Bo', 'dev', 0.2), (3, 'Cy', 'dev', 0.2),
+    (4, 'Di', 'ops', 0.7), (5, 'Bo', NULL, 0.4);
 """
 GOLD = {
     "SELECT name, team FROM staff WHERE pay > 0.15": (
@@ -25,6 +25,10 @@ GOLD = {
     "SELECT name FROM staff ORDER BY pay": (
         ["SELECT name FROM staff ORDER BY pay, name DESC"],
         ["SELECT name FROM staff ORDER BY pay DESC", "SELECT name FROM staff"],
+    ),
+    "SELECT name FROM staff ORDER BY pay LIMIT 2; -- the least": (
+        ["SELECT name FROM staff ORDER BY pay, id DESC LIMIT 2"],
+        ["SELECT name FROM staff ORDER BY pay LIMIT 2 OFFSET 1", "VALUES ('Bo'), ('Ana')"],
     ),
     "SELECT sum(pay) FROM (SELECT pay FROM staff ORDER BY id)": (
         ["SELECT avg(pay) * count(*) FROM staff", "WITH t AS (SELECT 1.6 x) SELECT x FROM t"],
@@ -126,4 +130,4 @@ async def test_birds_layout_and_a_broken_gold_query(tmp_path):
 def test_only_an_outer_order_by_counts():
     ordered = ["SELECT a FROM t ORDER BY a", "SELECT ')' FROM (SELECT 1) order\nby 1"]
     loose = ["SELECT rank() OVER (ORDER BY a) FROM t", "SELECT [order] FROM t -- order by"]
-    assert [queries._is_ordered(query) for query in ordered + loose] == [True, True, False, False]
+    assert [bool(queries._untied(query, 1)) for query in ordered + loose] == [True, True, False, False]

@@ -139,7 +139,7 @@ def test_an_edited_prompt_or_plug_in_is_refused_by_name(exam, monkeypatch):
     api.evaluate(overrides=args)
     for file in map(Path, ("mine.jinja", "grown_grader.py")):
         text = file.read_text()
-        file.write_text(text + "\n\n")
+        file.write_text(text + "\nchanged = 1\n")
         with pytest.raises(InputError, match=f"{file.name} has changed"):
             api.evaluate(overrides=args)
         file.write_text(text)

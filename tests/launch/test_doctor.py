@@ -8,13 +8,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from skillos import api, seeds
 from skillos.cli import main
 from skillos.cli.compose import compose
 from skillos.errors import InputError
 from skillos.launch import gpu_memory
 from skillos.launch.doctor import examine
 from skillos.runs import RunFolder
-from tests.helpers import insert
+from tests.helpers import Scripted, insert
 from tests.mock_server import Mock, said
 
 ANSWER = '<action>red</action> {"success": true, "VALID": true} ' + insert("a-skill")
@@ -28,20 +29,58 @@ def lines(capsys):
     return {line[5:20].strip(): line for line in capsys.readouterr().out.splitlines()}
 
 
-async def test_the_estimate_scales_real_episodes_to_the_whole_run(machine, capsys):
+async def test_the_estimate_counts_episodes_and_gives_a_price(machine, capsys):
+    args = "train.steps=5", "train.validate_every=2", "grouping.size=3", "prices.executor.read=1e6"
     async with Mock(context=20_000, reply=lambda body: said(ANSWER)).serving() as server:
-        await examine(served(server.url, "train.steps=5", "train.validate_every=2", "grouping.size=3"), True)
+        await examine(served(server.url, *args), True)
     out = capsys.readouterr().out
-    assert "96 (60 training, 12 validation, 24 test)" in out
-    assert re.search(r"executor +288 tokens read, 192 written", out)
-    assert re.search(r"hours +\d", out)
-    assert "held no action" not in out
-    assert not Path("runs").exists()
+    assert "100 (60 training, 16 validation, 8 test of none, 8 test of untrained, 8 test of trained)" in out
+    assert re.search(r"executor +26\d to 34\d tokens read, 17\d to 23\d written", out)  # 3 and 2 an episode
+    assert re.search(r"price +26\d.00 to 34\d.00, with none given for content_judge, curator, judge", out)
+    assert "held no action" not in out and not Path("runs").exists()
+
+
+def writer():
+    def answer(prompt):
+        if "insert_skill" not in prompt:
+            return "So it is \\boxed{1}."
+        return insert(
+            f"note-{len(prompt)}-{seeds.derive(prompt) % 10**6}",
+            "Questions on items",
+            "Count each one. " * 50,
+        )
+
+    return Scripted(answer)
+
+
+@pytest.mark.parametrize(
+    "length", [lambda n: 5, lambda n: 40 * (n % 10), lambda n: 9000 if n % 40 == 0 else 20]
+)
+def test_a_runs_tokens_fall_within_the_estimate(tmp_path, capsys, length):
+    rows = "".join(f"Questions on items: count {n}?,1,{'col ' * length(n)}x\n" for n in range(120))
+    (tmp_path / "t.csv").write_text(f"question,answer,schema\n{rows}")
+    args = ["env=table", f"env.path={tmp_path / 't.csv'}", "env.context_columns=[schema]", "env.split=all"]
+    args += [
+        f"executor.custom={{_target_: {__name__}.writer}}",
+        "eval.seeds=1",
+        f"run.dir={tmp_path / 'run'}",
+        "judge.truth=true",
+    ]
+    main(["doctor", "eval", *args])
+    ranges = re.findall(r"(executor|curator) +([\d,]+) to ([\d,]+) tokens read", capsys.readouterr().out)
+    results = api.evaluate(overrides=args).results
+    assert len(ranges) == 2
+    for role, *ends in ranges:
+        low, high = (int(end.replace(",", "")) for end in ends)
+        assert low <= sum(row.tokens[role].prompt_tokens for row in results if role in row.tokens) <= high
+    with pytest.raises(SystemExit):
+        main(["doctor", "eval", "--quick", *args, "seed=1"])
+    assert "holds another run" in capsys.readouterr().out
 
 
 async def test_replies_that_would_waste_the_run_are_pointed_out(machine, capsys):
     async with Mock(reply=lambda body: said("<think>hmm", "length")).serving() as server:
-        await examine(served(server.url), True)
+        await examine(served(server.url, "executor.verbatim=false"), True)
     out = capsys.readouterr().out
     for sign in ("executor replies held no action", "verdicts could not be read", "curator replies were cut"):
         assert f"8 of 8 {sign}" in out

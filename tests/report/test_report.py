@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from skillos import Skill
+from skillos import Skill, seeds
 from skillos.agents import Episode, Outcome, Turn, Verdict
 from skillos.cli import main
 from skillos.files import write_json
@@ -116,9 +116,7 @@ def test_text_from_models_and_tasks_stays_text(tmp_path, visit):
     hostile.episode = Episode(hostile.task, (Turn(text, text, text + "."),), Outcome(True, 1))
     hostile.lesson = Lesson((Edit("insert_skill", after=skill), Edit(text, error=text)), 1, Reply(text))
     both = [Entry("test", MARKUP, MARKUP, MARKUP, 0, r) for r in (hostile, record(1, False))]
-    page = visit(
-        run_with(tmp_path / "<i>run", both, [{"step": 1, f"reward/{MARKUP}": 1}], recipe=MARKUP).path
-    )
+    page = visit(run_with(tmp_path / "<i>run", both, [{"step": 1, f"calls/{MARKUP}": 1}], recipe=MARKUP).path)
 
     for place in (
         ".results",
@@ -145,8 +143,10 @@ def test_a_sweep_and_several_training_runs(tmp_path, visit):
         )
     ]
     (tmp_path / "sweep/sweep.json").write_text(json.dumps({"format": 1, "points": points}))
+    write_report([runs[0]], runs[0] / "report.html")
     page = visit(tmp_path / "sweep", *runs)
 
+    expect(page.locator(".sweep a")).to_have_attribute("href", "./sweep/a/report.html")
     expect(page.locator(".sweep tbody tr")).to_contain_text(["rewards.content=0.2", "40.0", "pending"])
     expect(page.locator(".sweep tbody tr").first).to_contain_text("75.0 (")
     expect(page.locator(".results")).to_have_count(2)
@@ -215,3 +215,90 @@ def test_bad_input_is_named(tmp_path, capsys, file, text, args, message):
         main(["report", str(tmp_path), *args])
     assert leaving.value.code == 2 and message in capsys.readouterr().err
     assert not (tmp_path / "report.html").exists()
+
+
+@pytest.fixture
+def errands(tmp_path):
+    records = [record(n, n % 2 == 0, text=f"errand {n}") for n in range(250)]
+    records[230] = record(230, False, text="my card is lost")
+    records[7].lesson = Lesson(reply=Reply("and so", "length"))
+    records[240].lesson = Lesson((Edit("insert_skill", after=Skill("heat", "Heating", "Use the stove.")),), 1)
+    return run_with(tmp_path / "run", map(entry, records)).path
+
+
+@pytest.mark.slow
+def test_the_address_holds_the_episode_and_the_filters_and_back_returns(errands, visit):
+    page = visit(errands)
+    page.select_option("#episodes .outcome", "failure")
+    page.click("#episodes .list button:has-text('errand 5')")
+    page.reload()
+    expect(page.locator("#episodes .reader")).to_contain_text("task 6")
+    expect(page.locator("#episodes output")).to_have_text("126 of 250")
+    page.click("#skills a.cause")
+    expect(page.locator("#episodes .list .open")).to_contain_text("errand 240")
+    expect(page.locator("#episodes .list .open")).to_be_in_viewport()
+    page.go_back()
+    expect(page.locator("#episodes .reader")).to_contain_text("task 6")
+    expect(page.locator("#episodes .outcome")).to_have_value("failure")
+
+
+@pytest.mark.slow
+def test_search_takes_all_words_and_malformed_replies_have_a_filter_and_a_reason(errands, visit):
+    page = visit(errands)
+    page.fill("#episodes input", "LOST card")
+    expect(page.locator("#episodes .reader mark")).to_have_text(["card", "lost"])
+    page.fill("#episodes input", "")
+    page.select_option("#episodes .outcome", "malformed")
+    expect(page.locator("#episodes output")).to_have_text("1 of 250")
+    expect(page.locator("#episodes .reader")).to_contain_text("ended by length")
+
+
+@pytest.mark.slow
+def test_a_phone_shows_every_figure_and_a_keyboard_passes_a_list_in_one_tab(errands, visit):
+    page = visit(errands)
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(page.locator("#episodes output")).to_have_text("250 of 250")
+    edges = page.eval_on_selector_all("td", "cells => cells.map(cell => cell.getBoundingClientRect().right)")
+    assert max(edges) <= 390 and page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.focus("#episodes .outcome")
+    for key in ("Tab", "ArrowDown", "ArrowDown"):
+        page.keyboard.press(key)
+    expect(page.locator("#episodes .reader")).to_contain_text("errand 2")
+    page.keyboard.press("Tab")
+    expect(page.locator("#episodes .reader")).to_be_focused()
+
+
+@pytest.mark.slow
+def test_a_training_group_stands_side_by_side_and_the_reward_chart_can_be_read(tmp_path, visit):
+    def rollout(stream, advantage):
+        played = record(0, True, lesson=Lesson(reply=Reply(f"curation {stream}")))
+        return replace(
+            entry(played),
+            phase="train",
+            stream=stream,
+            step=1,
+            group=0,
+            rewards={"task": 1},
+            advantage=advantage,
+        )
+
+    metrics = [{"step": n, "reward": n + 0.05, "reward/task": n, "reward/content": 0.5} for n in (1, 2)]
+    page = visit(run_with(tmp_path / "run", map(rollout, range(3), (0.1, -0.6, 0.5)), metrics, "train").path)
+    expect(page.locator("#groups .rollout h3")).to_have_text(
+        ["Best: advantage +0.500", "Worst: advantage -0.600", "Advantage +0.100"]
+    )
+    expect(page.locator("#groups .rollout").first).to_contain_text("curation 2")
+
+    chart = page.locator("figure", has_text="weighted terms")
+    chart.locator("svg").hover(position={"x": 10, "y": 50})
+    expect(chart.locator("output")).to_contain_text("content: 0.05 at 1")
+    chart.locator("button", has_text="task").click()
+    chart.locator("svg").press("ArrowRight")
+    expect(chart.locator("output")).to_have_text("content: 0.05 at 2 · total: 2.05 at 2")
+
+
+def test_a_page_keeps_to_its_size_and_says_what_it_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(episodes, "MAX_BYTES", 200_000)
+    records = [record(n, True, text=seeds.rng(n).randbytes(2000).hex()) for n in range(400)]
+    write_report([run_with(tmp_path, map(entry, records)).path], page := tmp_path / "page.html")
+    assert page.stat().st_size < 280_000 and re.search(r"holds \d\d of 400 episodes", page.read_text())

@@ -103,7 +103,7 @@ def test_a_gradient_that_is_not_finite_changes_no_weight():
     torch.testing.assert_close(made.policy.snapshot(), before, rtol=0, atol=0)
 
 
-def test_a_long_gradient_is_scaled_down_and_the_step_has_the_rate_that_is_given(learner):
+def test_a_long_gradient_is_scaled_down_and_the_step_has_the_rate_that_is_given():
     made = learner(max_grad_norm=1e-3)
     (found,), metrics = gradient_of_update(made, SAMPLES)
     assert metrics["grad_norm"] > 0.01 and found.norm().item() == pytest.approx(1e-3, rel=1e-3)
@@ -116,7 +116,7 @@ def test_a_long_gradient_is_scaled_down_and_the_step_has_the_rate_that_is_given(
     assert moved == pytest.approx(0.0123, rel=1e-3)  # AdamW's first step
 
 
-def test_the_warm_start_makes_its_reply_and_its_end_likelier(learner):
+def test_the_warm_start_makes_its_reply_and_its_end_likelier():
     made, prompt = learner(), [{"role": "user", "content": "cards red"}]
     chat = made.policy.sampler.chat
     pair = chat.encode(prompt), (*chat.encode_text("blue"), chat.tokenizer.eos_token_id)

@@ -76,7 +76,7 @@ class Sql(Env):
     }
 
     def __post_init__(self) -> None:
-        # One call runs the model's query once, and the gold one at most twice.
+        # One call runs the model's query once, and the gold one at most three times.
         self.pool = Pool("skillos.envs.sql.queries:run", self.workers, 4 * self.timeout + 10)
         self._schemas: dict[Path, str] = {}
 

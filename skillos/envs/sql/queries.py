@@ -17,7 +17,7 @@ MAX_ORDERS = 1000
 """Orders of the columns that are tried, where several columns hold the same values."""
 READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 DESCRIBING = {"table_info", "table_xinfo", "foreign_key_list", "index_list"}
-_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|[()]|\w+""", re.DOTALL)
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|[();]|\w+""", re.DOTALL)
 
 Rows = list[tuple]
 
@@ -35,20 +35,18 @@ def run(file: str, query: str, gold: str | None, seconds: float, most: int) -> t
         return False, f"Error: {error}"
     if not gold:
         return False, _shown(found)
-    # Rows that tie under ORDER BY may come in any order. Reading the tables backwards shows which do.
-    ties = rows_of(file, gold, seconds, most, backwards=True) if _is_ordered(gold) else None
-    return any(_same(rows, expected, ties) for rows in _column_orders(found, expected)), ""
+    # Rows that tie under ORDER BY may come in any order. Breaking the ties both ways shows which do.
+    extremes = (
+        [rows_of(file, each, seconds, most) for each in _untied(gold, len(expected[0]))] if expected else []
+    )
+    return any(_same(rows, expected, extremes) for rows in _column_orders(found, expected)), ""
 
 
-def rows_of(
-    file: str, query: str, seconds: float, most: int, first: int | None = None, backwards: bool = False
-) -> Rows:
+def rows_of(file: str, query: str, seconds: float, most: int, first: int | None = None) -> Rows:
     deadline, rows, size = time.monotonic() + seconds, [], 0
     try:
         with closing(connect(Path(file))) as db:
-            db.executescript(
-                f"PRAGMA hard_heap_limit = {MAX_HEAP_BYTES}; PRAGMA reverse_unordered_selects = {backwards}"
-            )
+            db.execute(f"PRAGMA hard_heap_limit = {MAX_HEAP_BYTES}")
             db.set_authorizer(_authorize)
             db.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
             if (cursor := db.execute(query)).description is None:
@@ -89,13 +87,17 @@ def _comparable(value: object) -> object:
     return float(f"{value:.10g}") if isinstance(value, float) and not value.is_integer() else value
 
 
-def _is_ordered(query: str) -> bool:
-    depth = 0
-    for token in _TOKEN.findall(query):
-        depth += (token == "(") - (token == ")")
-        if not depth and token.lower() == "order":
-            return True
-    return False
+def _untied(query: str, columns: int) -> list[str]:
+    """A query that ends with an ORDER BY, with its ties broken upwards and downwards. For any other, none."""
+    depth, ordered, end = 0, False, len(query)
+    for token in _TOKEN.finditer(query):
+        word = token[0].lower()
+        depth += (word == "(") - (word == ")")
+        ordered |= not depth and word == "order"
+        if not depth and word in ("limit", ";"):
+            end = min(end, token.start())
+    further = ("".join(f", {n + 1} {way}" for n in range(columns)) for way in ("ASC", "DESC"))
+    return [f"{query[:end]}\n{keys} {query[end:]}" for keys in further] if ordered else []
 
 
 def _column_orders(found: Rows, expected: Rows) -> Iterator[Rows]:
@@ -111,12 +113,10 @@ def _column_orders(found: Rows, expected: Rows) -> Iterator[Rows]:
             yield [tuple(row[n] for n in order) for row in found]
 
 
-def _same(found: Rows, expected: Rows, ties: Rows | None) -> bool:
-    if Counter(found) != Counter(expected):
-        return found == ties  # LIMIT may cut through a tie
-    if ties is None:
-        return True
-    return _agreeing(expected, ties) <= _agreeing(expected, found)
+def _same(found: Rows, expected: Rows, extremes: Sequence[Rows]) -> bool:
+    if Counter(found) not in map(Counter, [expected, *extremes]):  # LIMIT may cut through a tie
+        return False
+    return not extremes or _agreeing(*extremes) <= _agreeing(extremes[0], found)
 
 
 def _agreeing(one: Rows, other: Rows) -> set[int]:
