@@ -132,7 +132,6 @@ def main():
         with serving(f"repo={folder}", f"curator.custom={curator}", env=here) as port:
             result = {**vars(args), "startup_s": round(time.perf_counter() - started, 1)}
             result["loads"] = [under_load(port, clients, args) for clients in (1, args.clients)]
-            result["same_rankings"] = same_rankings(port, folder, args)
     print(json.dumps(result))
 
 

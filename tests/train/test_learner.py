@@ -106,7 +106,9 @@ def test_a_gradient_that_is_not_finite_changes_no_weight():
 def test_a_long_gradient_is_scaled_down_and_the_step_has_the_rate_that_is_given():
     made = learner(max_grad_norm=1e-3)
     (found,), metrics = gradient_of_update(made, SAMPLES)
-    assert metrics["grad_norm"] > 0.01 and found.norm().item() == pytest.approx(1e-3, rel=1e-3)
+    assert metrics["grad_norm"] > 0.01 and torch.cat(
+        [g.flatten() for g in found]
+    ).norm().item() == pytest.approx(1e-3, rel=1e-3)
     made = learner()
     before = made.policy.snapshot()
     made.update(SAMPLES, 0.0123)
