@@ -1,5 +1,6 @@
 import os
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
 
@@ -18,12 +19,15 @@ class Handler(BaseHTTPRequestHandler):
         server, wanted = self.server, self.headers["Range"]
         server.ranges.append(wanted)
         body = server.files.get(self.path[1:], server.body)
-        start = int(wanted[len("bytes=") : -1]) if wanted and server.resumes else 0
+        etag = f'"{zlib.crc32(body)}"'
+        resumes = wanted and server.resumes and self.headers["If-Range"] in (None, etag)
+        start = int(wanted[len("bytes=") : -1]) if resumes else 0
         if self.path == "/absent" or start >= len(body):
             return self.send_error(404 if self.path == "/absent" else 416)
         self.send_response(206 if start else 200)
         self.send_header("Content-Length", len(body) - start)
         self.send_header("Content-Type", "text/html" if self.path == "/page" else "application/octet-stream")
+        self.send_header("ETag", etag)
         self.end_headers()
         cut, server.cut = server.cut, None
         return self.wfile.write(body[start:cut])

@@ -23,6 +23,15 @@ def test_a_download_that_was_cut_is_completed_and_then_left_alone(server, tmp_pa
     assert target.read_bytes() == server.body and server.ranges == [None, "bytes=1000-"]
 
 
+def test_a_file_that_changed_since_the_cut_is_fetched_whole(server, tmp_path):
+    server.cut = 1000
+    with pytest.raises(Fault):
+        download(server.url, tmp_path / "file")
+    server.body = server.body[::-1]
+    download(server.url, tmp_path / "file")
+    assert (tmp_path / "file").read_bytes() == server.body
+
+
 def test_a_part_longer_than_the_file_is_dropped(server, tmp_path):
     (tmp_path / "file.partial").write_bytes(b"x" * 9999)
     download(server.url, tmp_path / "file")

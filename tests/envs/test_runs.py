@@ -61,6 +61,8 @@ def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     assert len(COMMANDS) == PAGE.count("```bash")
-    table, environment, agent = (results(tmp_path / str(n), *shlex.split(c)) for n, c in enumerate(COMMANDS))
-    assert set(table) == {"none", "skillos"} and "trained" in environment
+    table, graded, environment, agent = (
+        results(tmp_path / str(n), *shlex.split(c)) for n, c in enumerate(COMMANDS)
+    )
+    assert set(table) == set(graded) == {"none", "skillos"} and "trained" in environment
     assert agent["none"] == 1  # it tries all three doors, which the tiny model is never asked to do

@@ -13,8 +13,8 @@ from skillos import api, cli
 from tests.serve.support import CHAT, server_process, until
 
 ROOT = Path(__file__).parents[2]
-SMALL = "executor=tiny executor.max_tokens=8 executor.verbatim=true curator.max_tokens=8 env.max_turns=1 env.workers=1"
-BRIEF = "train.steps=1 train.groups=1 train.warm_start.steps=1 eval.seeds=1 eval.tasks=2"
+SMALL = "executor=tiny executor.max_tokens=8 executor.verbatim=true curator.max_tokens=8 env.max_turns=1"
+BRIEF = "env.workers=1 train.steps=1 train.groups=1 train.warm_start.steps=1 eval.seeds=1 eval.tasks=2"
 
 
 @pytest.mark.slow

@@ -169,8 +169,10 @@ def test_the_count_of_episodes_is_what_training_then_plays(machine, capsys):
         "train.validation_tasks=3",
     ]
     main(["doctor", *args])
-    promised = re.search(r"\((\d+) training, (\d+) validation, (\d+) test\)", capsys.readouterr().out)
+    promised = re.search(r"\((\d+) training, (\d+) validation, (\d+) test of", capsys.readouterr().out)
     main(["train", *args])
     phases = [row["phase"] for row in RunFolder("run").episodes]
-    assert [phases.count(phase) for phase in ("train", "val", "test")] == list(map(int, promised.groups()))
-    assert phases.count("val") == 6
+    assert [phases.count("train"), phases.count("val"), phases.count("test") / 3] == list(
+        map(int, promised.groups())
+    )
+    assert phases.count("val") == 9
