@@ -47,7 +47,9 @@ class ModelExecutor:
                 )
                 reply, action = await self._act(request, values, now)
                 if reply.stop == "overflow":  # which says nothing about the model, so it is never scored
-                    raise Fault(OVERFLOW.format(turn=len(turns) + 1, skills=len(context.skills)))
+                    if context.text:  # leaving such tasks out would flatter the method, so they are counted
+                        raise Fault(OVERFLOW.format(turn=len(turns) + 1, skills=len(context.skills)))
+                    return Episode(task, tuple(turns), Outcome(False, 0.0), start.text, "overflow")
                 if action is not None:
                     now = await game.step(action)
                 turns.append(self._turn(reply, action, now))

@@ -116,14 +116,14 @@ def check(needs: list[Need], card: float) -> None:
 
 
 def checkpoints(config: Config) -> float | None:
-    """GiB at the worst moment, when the next checkpoint is written and the last is still there."""
+    """GiB at the worst moment, when the next checkpoint is written and the last two are still there."""
     train = config.train
     if not (shape := Shape.of(config.role("curator").model)):
         return None
     validated = -(-train.steps // train.validate_every) if train.validate_every else 0
     kept = 1 + (validated if train.keep == "validated" else min(validated, 1))
     trained = shape.adapter * train.lora.rank if train.lora else shape.parameters
-    return 4 * trained * (kept + 2 * 3) / GIB  # the last and the next have Adam's two moments too
+    return 4 * trained * (kept + 3 * 3) / GIB  # those three have Adam's two moments too
 
 
 def _trainer(config: Config, shape: Shape, gpus: int) -> float:

@@ -3,11 +3,17 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from jinja2 import TemplateError
+
 from skillos.errors import InputError
 from skillos.llm.base import Message, Reply, Sampled, Usage
+
+TAGS = {"<think>", "</think>", "<tool_call>", "</tool_call>"}
+"""Some tokenizers mark these as special, but they are part of what the model says."""
 
 
 class Chat:
@@ -15,8 +21,11 @@ class Chat:
         if not tokenizer.chat_template:
             raise InputError(f"{tokenizer.name_or_path} has no chat template; use an instruction-tuned model")
         self.tokenizer, self.thinking = tokenizer, thinking
-        special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
-        self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+        added = tokenizer.added_tokens_decoder
+        self._hidden = {id for id, token in added.items() if token.special and token.content not in TAGS}
+        self._special = re.compile(
+            "|".join(re.escape(added[id].content) for id in sorted(self._hidden)) or "(?!)"
+        )
         # A prompt is counted before it is sampled from, and the rollouts of a group repeat it.
         self._prompt_ids = lru_cache(maxsize=256)(self._render)
 
@@ -32,7 +41,7 @@ class Chat:
 
     def reply(self, sampled: Sampled, ended: bool) -> Reply:
         """`ended` says that the model stopped by itself, not at the token limit."""
-        text = self.tokenizer.decode(list(sampled.reply), skip_special_tokens=True)
+        text = self.tokenizer.decode([token for token in sampled.reply if token not in self._hidden])
         if self.tokenizer.decode(list(sampled.prompt[-8:])).rstrip().endswith("<think>"):
             text = "<think>" + text  # or thinking that is cut short would pass for an answer
         usage = Usage(1, len(sampled.prompt), len(sampled.reply))
@@ -40,10 +49,20 @@ class Chat:
 
     def _render(self, messages: str) -> tuple[int, ...]:
         plain = [{**m, "content": self._defuse(m.get("content") or "")} for m in json.loads(messages)]
-        text = self.tokenizer.apply_chat_template(
-            plain, tokenize=False, add_generation_prompt=True, enable_thinking=self.thinking
+        try:
+            return self._ids(self._templated(plain))
+        except TemplateError as error:
+            problem = error
+        if len(plain) > 1 and plain[0]["role"] == "system":  # as Gemma 2's and Mistral's take no such role
+            first = {**plain[1], "content": f"{plain[0]['content']}\n\n{plain[1]['content']}"}
+            with suppress(TemplateError):
+                return self._ids(self._templated([first, *plain[2:]]))
+        raise InputError(f"the chat template of {self.tokenizer.name_or_path} refuses the prompt: {problem}")
+
+    def _templated(self, messages: Sequence[Message]) -> str:
+        return self.tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=True, enable_thinking=self.thinking
         )
-        return self._ids(text)
 
     def _ids(self, text: str) -> tuple[int, ...]:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))

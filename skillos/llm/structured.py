@@ -1,6 +1,5 @@
 """Ask a model for a JSON object of a given shape."""
 
-import json
 import re
 from collections import deque
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from pydantic import BaseModel
 
 from skillos import seeds
 from skillos.llm import Message, Model, Request
+from skillos.skills.written_json import read_value
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -25,7 +25,7 @@ def read_json(answer: str, shape: type[Shape]) -> Shape | None:
         if brace.start() < end:
             continue
         try:
-            value, stop = json.JSONDecoder(strict=False).raw_decode(answer, brace.start())
+            value, stop, _ = read_value(answer, brace.start())
             found, end = shape.model_validate(value), stop
         except (ValueError, RecursionError):
             continue
@@ -54,4 +54,6 @@ async def ask(
 
 @cache
 def _schema(shape: type[BaseModel]) -> dict[str, Any]:
-    return shape.model_json_schema()
+    """Every field is required, or a server may put the verdict before the reasons."""
+    schema = shape.model_json_schema()
+    return schema | {"required": list(schema["properties"])} if "properties" in schema else schema

@@ -70,7 +70,11 @@ class Retrieving(Method):
         names = await self._rank(
             query,
             lambda k: [skill.name for skill in repo.search(query, k)],
-            lambda: {skill.name: f"{skill.name} {skill.description} {skill.body}" for skill in repo},
+            lambda: {
+                skill.name: f"{skill.name} {skill.description} {skill.body}"
+                for skill in repo
+                if not skill.manual
+            },
             seed,
         )
         return [repo[name] for name in names]

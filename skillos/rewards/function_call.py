@@ -1,4 +1,7 @@
-"""The share of the curator's calls that are well formed and change the repository."""
+"""The share of the curator's calls that are well formed and change the repository.
+
+It is strict: a call that ran only because it was repaired earns nothing.
+"""
 
 from dataclasses import dataclass
 from statistics import fmean
@@ -12,4 +15,4 @@ class FunctionCall:
 
     async def __call__(self, record: Record, seed: int) -> float:
         edits = record.lesson.edits
-        return fmean(edit.ok for edit in edits) if edits else self.silence
+        return fmean(edit.ok and not edit.repaired for edit in edits) if edits else self.silence

@@ -6,13 +6,14 @@ import re
 import unicodedata
 from array import array
 from collections import Counter, defaultdict
-from functools import partial
+from functools import cache, partial
+from itertools import pairwise
 
 import numpy as np
 
 # Chinese and Japanese are written without spaces, so each of their characters is a term.
 _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
-_TERM = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_HANGUL = re.compile("[\uac00-\ud7a3]{3,}")
 _ASCII_GAPS = {code: chr(code).lower() if chr(code).isalnum() else " " for code in range(128)}
 _COUNT_BITS = 32
 K1, B = 1.5, 0.75
@@ -21,7 +22,18 @@ K1, B = 1.5, 0.75
 def terms(text: str) -> list[str]:
     if text.isascii():  # the same terms, several times sooner
         return text.translate(_ASCII_GAPS).split()
-    return _TERM.findall(unicodedata.normalize("NFKC", text).casefold())
+    # Korean joins particles to a word, so its longer words count by their pairs of syllables.
+    text = _HANGUL.sub(
+        lambda word: f" {' '.join(map(''.join, pairwise(word[0])))} ", unicodedata.normalize("NFKC", text)
+    )
+    return _term().findall(text.casefold())
+
+
+@cache
+def _term() -> re.Pattern[str]:
+    """`\\w` leaves out vowel signs, which are all that tells many words of Hindi or Tamil apart."""
+    marks = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c)[0] == "M")
+    return re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}][{marks}]*)+")
 
 
 class Index:

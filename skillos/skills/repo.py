@@ -63,6 +63,7 @@ class SkillRepo:
             self._store.follow(before.name, after.name if after else None)
         if after:
             self._skills[after.name] = after
+        if after and not after.manual:
             self._index.put(after.name, f"{after.name} {after.description} {after.body}")
 
     def search(self, query: str, k: int = 5) -> list[Skill]:

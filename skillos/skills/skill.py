@@ -8,7 +8,7 @@ from functools import cached_property
 
 import yaml
 
-from skillos import yamls
+from skillos import seeds, yamls
 from skillos.errors import InputError
 
 MAX_NAME_CHARS = 64
@@ -17,6 +17,9 @@ MAX_SKILL_CHARS = 1_000_000
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _BARE_VALUE = re.compile(r"""^(name|description):[ \t]+([^\s"'|>].*(?:\n[ \t]+\S.*)*)""", re.M | re.I)
+_LINE = re.compile(r"^([\w-]+):[ \t]+([^\s|>].*)$(?!\n[ \t])", re.M)
+_HASH = re.compile(r"^description:.* #", re.M | re.I)
+_MANUAL = re.compile(r"^disable-model-invocation: *['\"]?(true|yes|on)\b", re.M | re.I)
 _COMMAND = re.compile(r"(?<=!)(?=`)|(?<=```|~~~)(?=!)")
 """Claude Code runs !`command` and a fence opened with ! as it loads a skill. A space there disarms both."""
 _SIGNS = {"->": "→", "<=": "≤", ">=": "≥", "<": "\uff1c", ">": "\uff1e"}
@@ -41,7 +44,7 @@ class Skill:
         skill = cls(
             slug(fields.get("name", "")) or slug(name), fields.get("description", ""), parts[2].strip(), extra
         )
-        for part in ("name", "description", "body"):
+        for part in ("name", "description"):
             if not getattr(skill, part):
                 raise InputError(f"the skill has no {part}")
         return skill
@@ -50,7 +53,8 @@ class Skill:
     def create(cls, name: str, description: str, body: str) -> "Skill":
         """A new skill that conforms to the Agent Skills format, or an `InputError` that says why not."""
         name, description = portable_name(name), _without_tags(" ".join(description.split()))
-        body = _COMMAND.sub(" ", body)
+        if not (body := _COMMAND.sub(" ", body)).strip():
+            raise InputError("the skill has no body")
         if len(description) > MAX_DESCRIPTION_CHARS:
             raise InputError(f"a description may hold {MAX_DESCRIPTION_CHARS:,} characters at most")
         return cls.parse(cls(name, description, body).text)
@@ -73,6 +77,11 @@ class Skill:
         return {key: node.value for key, node in _children(section).items() if isinstance(node.value, str)}
 
     @property
+    def manual(self) -> bool:
+        """Whether it has `disable-model-invocation: true`, and so is only for a person to call."""
+        return bool(_MANUAL.search(self.extra))
+
+    @property
     def locked(self) -> bool:
         """Whether the front matter has `metadata: {locked: "true"}`, which bars the curator's edits."""
         return self.metadata.get("locked", "").lower() in ("true", "yes", "on", "1")
@@ -93,9 +102,12 @@ def portable_name(name: str) -> str:
     """The slug of a new skill's name, in ASCII because some agents accept nothing else."""
     unaccented = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     result = slug(unaccented.casefold())
-    if not result or not result.isascii():
-        raise InputError("a name must be written in Latin letters or digits")
-    return result
+    if not result:
+        raise InputError("a name must hold a letter or a digit")
+    if result.isascii():
+        return result
+    latin = slug(result.encode("ascii", "replace").decode())[:40].rstrip("-")
+    return f"{latin or 'skill'}-{seeds.derive(name.casefold().strip()) % 16**8:08x}"
 
 
 def _front_matter(text: str) -> tuple[dict[str, str], str]:
@@ -124,13 +136,26 @@ def _children(node: yaml.Node | None) -> dict[str, yaml.Node]:
 def _compose(text: str) -> yaml.Node | None:
     # People and models write `description: Use when: ...`, which is valid YAML only once quoted.
     quoted = _BARE_VALUE.sub(lambda line: f"{line[1]}: {json.dumps(line[2], ensure_ascii=False)}", text)
-    for attempt in (text, quoted):
+    # YAML would end `Post in #status when ...` at the hash, and refuses `argument-hint: [room] [hour]`.
+    for attempt in (quoted if _HASH.search(text) else text, quoted, None):
+        attempt = attempt or _LINE.sub(_quoted_if_invalid, quoted, count=100)
         try:
             yamls.check_size(attempt)
             return yaml.compose(attempt, yamls.Loader)
         except (yaml.YAMLError, UnicodeError) as error:
             problem = yamls.describe(error, first_line=2)
     raise InputError(f"the front matter is not valid YAML: {problem}")
+
+
+def _quoted_if_invalid(line: re.Match[str]) -> str:
+    try:
+        yamls.check_size(line[0])
+        yaml.compose(line[0], yamls.Loader)
+        return line[0]
+    except yaml.YAMLError:
+        return (
+            line[0] if line[1] in ("name", "description", "metadata") else f"{line[1]}: {json.dumps(line[2])}"
+        )
 
 
 def _scalar(value: str) -> str:

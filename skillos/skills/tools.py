@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from skillos.errors import InputError
 from skillos.skills.calls import Call
-from skillos.skills.skill import Skill, check_length, portable_name
+from skillos.skills.skill import Skill, check_length, portable_name, slug
 
 NO_CHANGE = "the update changes nothing"
 NAME_TAKEN = "that name is taken"
@@ -50,6 +50,8 @@ class Edit:
     before: Skill | None = None
     after: Skill | None = None
     error: str | None = None
+    repaired: bool = False
+    """The call was understood, though it was not well formed."""
 
     @property
     def ok(self) -> bool:
@@ -70,7 +72,8 @@ def plan(call: Call, shelf: Shelf) -> Edit:
         )
     action = {"insert_skill": _insert, "update_skill": _update, "delete_skill": _delete}[tool]
     try:
-        return Edit(tool, *action(shelf, **_checked(call.arguments, _PARAMETERS[tool])))  # type: ignore[operator]
+        before, after = action(shelf, **_checked(call.arguments, _PARAMETERS[tool]))  # type: ignore[operator]
+        return Edit(tool, before, after, repaired=call.repaired)
     except InputError as error:
         return Edit(tool, error=str(error))
 
@@ -125,7 +128,8 @@ def _free(shelf: Shelf, name: str) -> str:
 
 
 def _editable(shelf: Shelf, name: str) -> Skill:
-    skill = shelf.get(name)
+    # A model goes on using the name that it gave, such as "Search Receptacles".
+    skill = shelf.get(name) or (shelf.get(portable_name(name)) if slug(name) else None)
     if skill is None:
         raise InputError(f"there is no skill {name[:80]!r}")
     if skill.locked:

@@ -68,11 +68,12 @@ class Loop:
             record.episode = await self.executor.run(record.task, record.context, seed)
         if self.replayer and record.replay is None:
             record.replay = await self.replayer(record.task, record.context)
-        if self.method.learns:
+        if self.method.learns and record.episode.stop != "overflow":
             record.verdict = await self.judge(record.episode, seeds.derive(seed, "judge"))
 
     async def _learn(self, record: Record) -> None:
-        assert record.episode and record.verdict
+        if not (record.episode and record.verdict):  # the task did not fit the executor's context
+            return
         blind = replace(record.episode, outcome=None)
         seed = seeds.derive(self.seed, "learn", record.position)
         record.lesson = await self.method.learn(blind, record.verdict, record.context, seed)

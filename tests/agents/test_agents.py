@@ -13,6 +13,7 @@ from skillos.errors import Fault, InputError
 from skillos.llm import Reply
 from skillos.llm.prompt import CUT, Prompt
 from skillos.skills import Skill
+from skillos.stream.records import Record
 from tests.helpers import Scripted, text_of
 
 TASK = Task("1", "Find the desk")
@@ -68,9 +69,12 @@ async def test_an_unreadable_action_costs_a_turn_and_nothing_is_guessed(reply):
     assert (episode.stop, episode.outcome.success) == ("turns", False)
 
 
-async def test_an_overflow_is_a_fault_and_never_the_models_score():
+async def test_an_overflow_is_never_the_models_score_and_one_with_skills_is_a_fault():
+    replies = ["<action>look</action>", Reply("", "overflow")]
+    episode, _, _ = await play(replies)
+    assert episode.stop == "overflow" and Record(0, TASK, episode=episode).missing
     with pytest.raises(Fault, match="does not fit its context at turn 2"):
-        await play(["<action>look</action>", Reply("", "overflow")])
+        await play(replies, context=Context(text="a skill"))
 
 
 @pytest.mark.parametrize("prompt", ["curator", "curator_brief"])

@@ -35,7 +35,7 @@ async def test_the_estimate_counts_episodes_and_gives_a_price(machine, capsys):
         await examine(served(server.url, *args), True)
     out = capsys.readouterr().out
     assert "100 (60 training, 16 validation, 8 test of none, 8 test of untrained, 8 test of trained)" in out
-    assert re.search(r"executor +26\d to 34\d tokens read, 17\d to 23\d written", out)  # 3 and 2 an episode
+    assert re.search(r"executor +26\d to 34\d tokens read, 17\d to 2\d\d written", out)  # 3 and 2 an episode
     assert re.search(r"price +26\d.00 to 34\d.00, with none given for content_judge, curator, judge", out)
     assert "held no action" not in out and not Path("runs").exists()
 
@@ -135,7 +135,7 @@ def test_memory_is_judged_without_loading_a_model(machine, capsys, args, gpus, e
 
 @pytest.mark.parametrize(
     ("change", "expected"),
-    [("train.lora=null", "warn.*up to 244.1 GiB.*100.0 free"), ("train.lora.rank=16", "ok .*up to 1.3 GiB")],
+    [("train.lora=null", "warn.*up to 335.6 GiB.*100.0 free"), ("train.lora.rank=16", "ok .*up to 1.8 GiB")],
 )
 def test_a_disk_too_small_for_the_checkpoints_is_pointed_out(machine, monkeypatch, capsys, change, expected):
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=100 * gpu_memory.GIB))

@@ -53,7 +53,7 @@ def test_a_call_inside_thinking_is_counted_and_does_not_run(repo, text):
 
 
 def test_a_call_after_thinking_runs(repo):
-    assert oks(repo, f"<think>I could use <tool_call> here.</think>{delete('heat-egg')}") == [False, True]
+    assert oks(repo, f"<think>I could use <tool_call> here.</think>{delete('heat-egg')}") == [True]
     assert (
         without_thinking("maybe this</think>\nThat.") == without_thinking("<think>a</think>That.") == "That."
     )
@@ -102,20 +102,19 @@ def test_five_inserts_are_five_skills_that_no_other_repository_sees():
         ),
         (update("heat-egg"), "give new_name"),
         (update("heat-egg", new_name="free", new_content="Only a body."), "front matter"),
-        (update("Heat Egg", new_name="free"), "no skill"),
+        (update("Heat Eggs", new_name="free"), "no skill"),
         (delete("absent"), "no skill"),
         (insert("a", body=" "), "no body"),
         (insert("a", description=""), "no description"),
         (insert("a", description="d" * 1025), "1,024 characters"),
-        (insert("../.."), "Latin letters"),
-        (insert("加热"), "Latin letters"),
+        (insert("../.."), "a letter or a digit"),
         (insert("a", body="half \ud83d"), "must be text"),
         (format_call("insert_skill", {"skill_name": 7, "content": content()}), "must be text"),
         (format_call("insert_skill", {"skill_name": "a"}), "content is missing"),
         (format_call("delete_skill", {"skill_name": "heat-egg", "force": "yes"}), "no argument 'force'"),
         (format_call("wipe", {}), "no tool 'wipe'"),
     ],
-    ids=range(20),
+    ids=range(19),
 )
 def test_a_failed_call_says_why_and_changes_nothing(repo, call, cause):
     [edit] = repo.apply(call)

@@ -16,12 +16,13 @@ from skillos.llm import tokens
 from skillos.llm.base import Message, Reply, Request, Scores, Target, Usage, most_tokens
 from skillos.llm.likelihood import pick
 from skillos.llm.remote import scoring
-from skillos.llm.remote.server import Overflow, Replicas, Server, Unsupported
-from skillos.llm.remote.wire import ChatCompletion, Counted, Scored, chat_body, defused, unsent
+from skillos.llm.remote.server import OUT_OF_TOKENS, Overflow, Replicas, Server, Unsupported
+from skillos.llm.remote.wire import ChatCompletion, Choice, Counted, Scored, chat_body, defused, unsent
 
 log = logging.getLogger(__name__)
 
 OVERFLOW = Reply("", "overflow")
+SMALLEST_CONTEXT = 256
 PROMPT_FIELDS = {"model", "messages", "tools", "chat_template_kwargs"}
 
 _LIMIT = re.compile(r"maximum context length (?:is|of) (\d+)")
@@ -38,6 +39,7 @@ class RemoteModel:
         self.settings = settings
         self._replicas = Replicas(settings)
         self._unsupported: set[str | None] = set()
+        self._opens_thinking = False
         self.unsent: set[str] = set()
         """The settings that this server has no field for, so that its own defaults held."""
 
@@ -79,17 +81,49 @@ class RemoteModel:
         if provider == "generic" and self.settings.provider == "auto":
             _warn_once(f"{server.url} is of no known kind, so top_k and thinking are not sent; set provider")
         room = await self._room(server, provider, context, request)
-        try:
-            chat = await self._chat(server, provider, request, room)
-        except Overflow as error:
-            # The prompt may fit with a shorter reply. A server that counted it says by how much.
-            limit, prompt = _LIMIT.search(str(error)), _PROMPT.search(str(error))
-            if not (limit and prompt and (left := int(limit[1]) - int(prompt[1])) < room):
-                raise
-            chat = await self._chat(server, provider, request, left)
-        reply = chat.reply
+        chat = await self._fitted(server, provider, request, room)
+        self._check_model(server, provider, chat)
+        reply = self._with_thinking(chat.reply)
         if chat.usage is None:
             return replace(reply, usage=Usage(1, self.count(request.messages), self.count(reply.text)))
+        # Ollama drops what does not fit without a word. No tokenizer needs fewer tokens than there are words.
+        words = sum(len(str(message.get("content")).split()) for message in request.messages)
+        if SMALLEST_CONTEXT <= chat.usage.prompt_tokens < 0.9 * words:
+            _warn_once(
+                f"{server.url} read only {chat.usage.prompt_tokens:,} tokens of a prompt; raise its context"
+            )
+            raise Overflow
+        return reply
+
+    async def _fitted(self, server: Server, provider: str, request: Request, room: int) -> ChatCompletion:
+        """The prompt may fit with a shorter reply. A server that counted it says by how much."""
+        while True:
+            try:
+                return await self._chat(server, provider, request, room)
+            except Overflow as error:
+                limit, prompt = _LIMIT.search(str(error)), _PROMPT.search(str(error))
+                if not (limit and prompt and (left := int(limit[1]) - int(prompt[1])) < room):
+                    raise
+                # vLLM stops counting as soon as a request cannot fit.
+                room = min(left, room // 2) if f"at least {prompt[1]}" in str(error) else left
+
+    def _check_model(self, server: Server, provider: str, chat: ChatCompletion) -> None:
+        """llama.cpp answers with the model that it has, whichever is asked for."""
+        asked, answered = (
+            re.sub(r"\W|_", "", str(name).rpartition("/")[2].lower())
+            for name in (self.settings.model, chat.model)
+        )
+        if provider == "llamacpp" and chat.model and asked not in answered and answered not in asked:
+            raise InputError(
+                f"{server.url} answered with {chat.model!r:.200}, not {self.settings.model}; name that model"
+            )
+
+    def _with_thinking(self, reply: Reply) -> Reply:
+        """Where the template opens the thinking, a reply that is cut short has no tag at all."""
+        self._opens_thinking |= "</think>" in reply.text and "<think>" not in reply.text
+        untagged = reply.stop == "length" and "think>" not in reply.text
+        if untagged and (self._opens_thinking or (self.settings.thinking and "<tool_call>" in reply.text)):
+            return replace(reply, text=f"<think>{reply.text}")
         return reply
 
     async def _room(self, server: Server, provider: str, context: int | None, request: Request) -> int:
@@ -111,12 +145,16 @@ class RemoteModel:
             raise Overflow
         while True:
             body = chat_body(provider, self.settings, request, room)
+            if "max_tokens" in self._unsupported:  # Azure's and gateways' reasoning models
+                body["max_completion_tokens"] = room
             body = {name: value for name, value in body.items() if name not in self._unsupported}
-            self.unsent |= unsent(body)
+            self.unsent |= unsent(body) - ({"top_p"} if self.settings.top_p == 1 else set())
             try:
                 return await server.ask("chat/completions", body, ChatCompletion)
             except Unsupported as error:  # OpenAI's reasoning models fix their own sampling
-                if error.field not in body.keys() & {"temperature", "top_p"}:
+                if error.field == OUT_OF_TOKENS:
+                    return ChatCompletion(choices=[Choice(finish_reason="length")])
+                if error.field not in body.keys() & {"temperature", "top_p", "max_tokens"}:
                     raise
                 self._unsupported.add(error.field)
                 _warn_once(f"{self.settings.model} takes no {error.field}, so it is left out")

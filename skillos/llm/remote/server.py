@@ -29,10 +29,12 @@ FIRST_BACKOFF = 0.5
 REST_SECONDS = 60
 """How long a replica that has failed is tried only after the others."""
 
+OUT_OF_TOKENS = "out of tokens"
 _OVERFLOW = re.compile(
     "maximum context length|context_length_exceeded|exceeds? the (available )?context"
     "|max_tokens must be at least 1|input token count.*exceeds"
-    "|longer than the (maximum model|model's context) length",
+    "|longer than the (maximum model|model's context) length"
+    "|context (length|window|size)|(prompt|input) is too long|too many (input )?tokens",
     re.IGNORECASE,
 )
 
@@ -176,7 +178,9 @@ class Server:
                 return InputError(f"{message} (no key was sent; name its variable in the role's api_key_env)")
             unset = "" if self._key else ", which is not set"
             return InputError(f"{message} (the key is read from ${self._key_variable}{unset})")
-        if status == 400 and _OVERFLOW.search(str(body)):
+        if status == 400 and "output limit was reached" in str(body):
+            return Unsupported(message, OUT_OF_TOKENS)
+        if status in (400, 413, 422) and _OVERFLOW.search(str(body)):
             return Overflow(body)
         if error.code in ("unsupported_parameter", "unsupported_value"):
             return Unsupported(message, error.param)

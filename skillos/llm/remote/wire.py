@@ -4,15 +4,19 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from skillos.config.roles import Role
 from skillos.llm.base import Message, Reply, Request, Usage
 from skillos.skills.calls import format_call
 
-HOSTED = {"api.openai.com": "openai", "generativelanguage.googleapis.com": "gemini"}
+HOSTED = {
+    "api.openai.com": "openai",
+    "generativelanguage.googleapis.com": "gemini",
+    "api.anthropic.com": "generic",
+}
 
 _OPEN_WEIGHTS = {"max_tokens", "seed", "top_k", "min_p", "chat_template_kwargs", "response_format"}
 ACCEPTED = {
@@ -70,7 +74,8 @@ def chat_body(provider: str, settings: Role, request: Request, max_tokens: int) 
         "messages": defused(request.messages),
         "tools": list(request.tools) or None,
         "temperature": temperature,
-        "top_p": settings.top_p,
+        # Claude refuses it beside a temperature.
+        "top_p": None if provider == "generic" and settings.top_p == 1 else settings.top_p,
         **{name: value for name, value in optional.items() if name in ACCEPTED[provider]},
         **settings.extra_body,
     }
@@ -111,11 +116,26 @@ class ToolCall(BaseModel):
     function: Function
 
 
+def _text_of(parts: Any) -> str:
+    """Mistral and some gateways give a list of parts, with the thinking as one of them."""
+    if isinstance(parts, list):
+        return "".join(map(_text_of, parts))
+    if not isinstance(parts, dict):
+        return parts if isinstance(parts, str) else ""
+    text = _text_of(parts.get("thinking", parts.get("text")))
+    return f"<think>{text}</think>" if parts.get("type") in ("thinking", "reasoning") else text
+
+
 class Said(BaseModel):
     content: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
     tool_calls: list[ToolCall] | None = None
+
+    @field_validator("content", "reasoning", "reasoning_content", mode="before")
+    @classmethod
+    def _joined(cls, value: Any) -> Any:
+        return _text_of(value) if isinstance(value, list | dict) else value
 
     @property
     def text(self) -> str:
@@ -132,17 +152,30 @@ class Finished(BaseModel):
     def _by_the_model(cls, reason: str | None) -> str | None:
         if reason in ("abort", "error"):
             raise ValueError("the server broke the reply off")
+        if (reason or "").lower().startswith(("content_filter", "safety", "recitation", "prohibited")):
+            raise ValueError("the server's content filter withheld the reply")
         return reason
 
 
 class Choice(Finished):
     message: Said | None = None
 
+    @model_validator(mode="after")
+    def _holds_something(self) -> Self:
+        if self.message is None and self.finish_reason != "length":  # Gemini sends none for cut thinking
+            raise ValueError("there is no message")
+        return self
+
 
 class Tokens(BaseModel):
     prompt_tokens: int = 0
     completion_tokens: int = 0
     total_tokens: int = 0
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _counted(cls, value: Any) -> Any:
+        return value or 0
 
     @property
     def usage(self) -> Usage:
@@ -155,6 +188,7 @@ class Tokens(BaseModel):
 class ChatCompletion(BaseModel):
     choices: list[Choice] = Field(min_length=1)
     usage: Tokens | None = None
+    model: Any = None
 
     @property
     def reply(self) -> Reply:

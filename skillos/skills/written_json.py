@@ -1,0 +1,35 @@
+"""JSON as a model writes it, with LaTeX's backslashes and line breaks left as they are."""
+
+import json
+import re
+from typing import Any
+
+_PIECE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]<]', re.DOTALL)
+# `\frac` is valid JSON, for a form feed and `rac`. Nobody means that, nor a tab in `\times`.
+_LATEX = (
+    r"[bf][a-z]|t(?:ext|imes\b|heta|an\b|au\b|frac|ilde|riangle\b|o\b)|r(?:ight|ho\b|angle\b|floor|ceil)"
+    r"|n(?:eq\b|abla|otin\b|mid\b)"
+)
+_BACKSLASH = re.compile(rf'\\(?!{_LATEX})(?:["\\/bfnrt]|u[0-9a-fA-F]{{4}})|(\\)')
+
+
+def read_value(text: str, start: int = 0) -> tuple[Any, int, bool]:
+    """The object or list at `start`, where it ends, and whether it needed repair. Raises `ValueError`."""
+    end = _end(text, start)
+    written = text[start:end]
+    escaped = _BACKSLASH.sub(lambda found: "\\\\" if found[1] else found[0], written)
+    try:
+        return json.loads(escaped), end, escaped != written
+    except ValueError:
+        return json.loads(escaped, strict=False), end, True
+
+
+def _end(text: str, start: int) -> int:
+    depth = 0
+    for piece in _PIECE.finditer(text, start):
+        depth += (piece[0] in "{[") - (piece[0] in "}]")
+        if piece[0] == "<":  # the next tag has come, and the value is still open
+            return piece.start()
+        if depth <= 0:
+            return piece.end()
+    return len(text)
