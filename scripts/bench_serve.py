@@ -41,13 +41,15 @@ def skill(name, words, *purpose):
 
 
 class Editor:
-    """A curator that rewrites one skill for each episode."""
+    """A curator that rewrites the first skill that it is shown, for each episode."""
 
-    def __init__(self, skills: int, words: int):
-        self.skills, self.words = skills, words
+    def __init__(self, words: int):
+        self.words = words
 
     async def generate(self, request):
-        name = f"skill-{request.seed % self.skills}"
+        if not (shown := re.search(r"name: (skill-\d+)", str(request.messages))):
+            return Reply("Nothing to add.")
+        name = shown[1]
         content = skill(name, self.words, request.seed)
         return Reply(format_call("update_skill", {"skill_name": name, "new_content": content}))
 
@@ -126,7 +128,7 @@ def main():
         for name in (f"skill-{n}" for n in range(args.skills)):
             Path(folder, name).mkdir()
             Path(folder, name, "SKILL.md").write_text(skill(name, args.skill_words, name))
-        curator = f"{{_target_: bench_serve.Editor, skills: {args.skills}, words: {args.skill_words}}}"
+        curator = f"{{_target_: bench_serve.Editor, words: {args.skill_words}}}"
         here = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
         started = time.perf_counter()
         with serving(f"repo={folder}", f"curator.custom={curator}", env=here) as port:

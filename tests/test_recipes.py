@@ -25,7 +25,7 @@ SMALL = [
     *(f"{role}.max_tokens=4" for role in (*ROLES, "judge")),
     *("env.max_turns=1", "env.split=val", "grouping.size=2", "grouping.min_size=null"),
     *("train.steps=1", "train.groups=1", "train.rollouts=2", "train.validation_streams=1"),
-    *("eval.seeds=1", "eval.tasks=1"),
+    *("eval.seeds=1", "eval.tasks=1", "run.max_missing=1"),
 ]
 
 

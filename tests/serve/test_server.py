@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -98,11 +99,11 @@ def test_twenty_kills_under_load_lose_nothing_and_repeat_nothing(tmp_path):
     with server_process(f"repo={tmp_path}", TALLY) as (http, _):
         while http.get("/healthz").json()["queued"]:
             time.sleep(0.05)
-        uses = {skill["name"]: skill["uses"] for skill in http.get("/v1/skills").json()["skills"]}
+        done = float(re.search(r'skillos_episodes{status="done"} (.*)', http.get("/metrics").text)[1])
     repo = SkillRepo.load(tmp_path)
     jobs = [int(job) for job in repo["tally"].body.split()[1:]]
     assert any(backlogs) and len(set(acknowledged)) >= 20
-    assert set(acknowledged) <= set(jobs) and len(jobs) == len(set(jobs)) == uses["tally"]
+    assert set(acknowledged) <= set(jobs) and len(jobs) == len(set(jobs)) == done
     assert {path.name for path in tmp_path.iterdir()} == {
         ".skillos",
         "tally",
@@ -129,7 +130,7 @@ def test_requests_past_the_limits_are_refused_under_a_cap_on_memory_and_time(tmp
 
 
 @pytest.mark.slow
-def test_the_benchmark_edits_and_compares_rankings():
+def test_the_benchmark_edits_while_it_recalls():
     sizes = ["--skills=50", "--seconds=1", "--clients=2"]
     output = subprocess.check_output([sys.executable, ROOT / "scripts" / "bench_serve.py", *sizes])
     result = json.loads(output)

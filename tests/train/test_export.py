@@ -114,7 +114,7 @@ def test_train_export_load_serve_post_and_recall(full, tmp_path, capsys):
             time.sleep(0.1)
         assert [http.get(f"/v1/episodes/{id}").json()["status"] for id in "ab"] == ["done", "done"]
         recalled = http.post("/v1/recall", json={"task": "heat soup"}).json()["skills"]
-    assert recalled[0] == {"name": "egg", "description": "Heat food", "body": "Boil."}
+    assert [recalled[0][key] for key in ("name", "description", "body")] == ["egg", "Heat food", "Boil."]
 
 
 def test_a_stored_export_still_curates_and_a_newer_one_is_refused(tmp_path, capsys):

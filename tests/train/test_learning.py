@@ -57,8 +57,8 @@ def test_reward_does_not_rise_when_the_advantages_are_shuffled(model, tmp_path, 
 
 
 def test_the_tested_checkpoint_is_the_best_on_validation(model, tmp_path, monkeypatch):
-    scores = {1: 0.2, 2: 0.9, 3: 0.4}
-    monkeypatch.setattr(trainer.trials, "success", lambda entries, _: scores.get(entries[0].step, 1))
+    scores = {0: 0.1, 1: 0.2, 2: 0.9, 3: 0.4}
+    monkeypatch.setattr(trainer, "_score", lambda entries: scores[entries[0].step])
     run = short_run(model, tmp_path, train={"validate_every": 1})
     assert [checkpoint.step for checkpoint in Checkpoints(run).all()] == [0, 2, 3]
     assert {row["step"] for row in run.episodes if row["method"] == "trained"} == {2}

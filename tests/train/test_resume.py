@@ -193,9 +193,9 @@ def test_wandb_gets_each_resumption_as_a_segment_on_our_step_axis(recipe, tmp_pa
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     segments, finish = [], wandb.Run.finish
 
-    def finishing(self):
+    def finishing(self, exit_code):
         segments.append((self.group, self.summary["step"], self.step))
-        finish(self)
+        finish(self, exit_code)
 
     monkeypatch.setattr(wandb.Run, "finish", finishing)
     main(arguments(recipe, tmp_path, "train.steps=3"))

@@ -236,7 +236,7 @@ async def test_two_ranks_train_on_what_the_server_samples(serve, tmp_path):
     more = [
         "train.warm_start.learning_rate=0.01",
         "train.rollouts=4",
-        "rewards.custom.whim._target_=tests.train.test_served.Whim",
+        "rewards.custom.whim._target_=tests.train.test_vllm_policy.Whim",
         f"curator.base_url={mock.url}",
         f"run.dir={tmp_path}",
     ]

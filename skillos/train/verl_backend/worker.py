@@ -3,6 +3,7 @@
 verl's own merger would leave the untrained base as a LoRA run's `model.safetensors`.
 """
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -35,6 +36,7 @@ class CuratorWorker(ActorRolloutRefWorker):
             return
         if isinstance(self._model, PeftModel):
             self._model.save_pretrained(folder, state_dict=weights, save_embedding_layers=False)
+            Path(folder, "README.md").unlink(missing_ok=True)  # PEFT's blank model card
         else:
             for tied in self._model.all_tied_weights_keys:  # gathering made copies of them
                 del weights[tied]
