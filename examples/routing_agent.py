@@ -28,7 +28,8 @@ async def call(url, body=None):
 
 async def attempt(server, agent, task):
     recall = await call(f"{server}/v1/recall", {"task": task.text})
-    played = await agent.run(task, Context.of(Skill(**skill) for skill in recall["skills"]), seed=0)
+    skills = [Skill(found["name"], found["description"], found["body"]) for found in recall["skills"]]
+    played = await agent.run(task, Context.of(skills), seed=0)
     messages = [
         {"role": "user", "content": task.text},
         {"role": "assistant", "content": played.turns[0].action},

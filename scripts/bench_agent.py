@@ -28,7 +28,8 @@ from skillos.runs import RunFolder
 from skillos.serve.roles import with_roles
 from skillos.serve.server import serve
 
-attempt = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "routing_agent.py"))["attempt"]
+example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "routing_agent.py"))
+attempt = example["attempt"]
 SHARED = {}
 
 
@@ -36,18 +37,21 @@ def shared():
     return SHARED["curator"]
 
 
-async def with_skills(curator, agent, tasks, seed):
+async def with_skills(curator, agent, tasks, seed, holdout=0.0):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     role = {"model": curator, "custom": {"_target_": "__main__.shared"}}
     with tempfile.TemporaryDirectory() as folder:
-        config = Serve.parse({"curator": role, "repo": folder, "port": port, "seed": seed})
+        config = Serve.parse(
+            {"curator": role, "repo": folder, "port": port, "seed": seed, "holdout": holdout}
+        )
         server = asyncio.create_task(serve(config))
         await asyncio.sleep(0)  # it listens before its first pause
         wins = [await attempt(f"http://127.0.0.1:{port}", agent, task) for task in tasks]
+        effect = await example["call"](f"http://127.0.0.1:{port}/v1/effect")
         server.cancel()
         await asyncio.wait([server])
-    return wins
+    return effect if holdout else wins
 
 
 async def without_skills(agent, tasks):
@@ -66,6 +70,9 @@ async def main(args):
     shape = {"stream_categories": args.categories, "stream_messages": args.per_category}
     env = envs.make(**trained.env | shape | ({"path": args.messages} if args.messages else {}))
     agent, streams = make_executor(env, models), [env.stream("test", n) for n in range(args.streams)]
+    if args.holdout:
+        print(json.dumps(await with_skills(args.run, agent, streams[0], 0, args.holdout)))
+        return
     served = await asyncio.gather(*(with_skills(args.run, agent, s, n) for n, s in enumerate(streams)))
     control = await asyncio.gather(*(without_skills(agent, tasks) for tasks in streams))
     first, second = (half.mean(axis=1) for half in np.array_split(np.array(served), 2, axis=1))
@@ -84,4 +91,5 @@ if __name__ == "__main__":
     parser.add_argument("--streams", type=int, default=8, help="at least 2")
     parser.add_argument("--categories", type=int, default=6, help="in each stream")
     parser.add_argument("--per-category", type=int, default=5, help="messages")
+    parser.add_argument("--holdout", type=float, help="play one stream with it, and print /v1/effect")
     asyncio.run(main(parser.parse_args()))

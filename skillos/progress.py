@@ -1,13 +1,17 @@
 """What the terminal shows while a run goes."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, Task, TextColumn, TimeRemainingColumn
 
 from skillos.errors import printable
+
+LOG_SECONDS = 30
 
 
 class PlainConsole(Console):
@@ -33,12 +37,28 @@ _bars = Progress(
 
 @contextmanager
 def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[..., None]]:
-    """A bar with the time remaining. Call what it yields for each unit done, or with a number of units."""
+    """A bar with the time left, or in a log a line now and then. Call what it yields with the units done."""
     bar = _bars.add_task(title, total=total, completed=done)
     _bars.start()
+    said = time.monotonic()
+
+    def advance(units: float = 1) -> None:
+        nonlocal said
+        _bars.advance(bar, units)
+        if _bars.disable and time.monotonic() - said >= LOG_SECONDS:
+            said = time.monotonic()
+            console.print(_line(next(task for task in _bars.tasks if task.id == bar)))
+
     try:
-        yield lambda units=1: _bars.advance(bar, units)
+        yield advance
     finally:
         _bars.remove_task(bar)
         if not _bars.tasks and not _bars.disable:
             _bars.stop()
+
+
+def _line(task: Task) -> str:
+    left = "" if task.time_remaining is None else f", {timedelta(seconds=task.time_remaining)} left"
+    return (
+        f"{task.description}: {task.completed:,.0f}" + (f" of {task.total:,.0f}" if task.total else "") + left
+    )

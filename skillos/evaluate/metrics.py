@@ -10,6 +10,7 @@ from skillos.evaluate import stats
 from skillos.evaluate.results import Result
 from skillos.llm import Usage
 from skillos.llm.usage import tokens
+from skillos.skills.lineage import Lineage
 from skillos.stream.records import Arm, Entry, Record
 
 WRITERS = ("curator", "builder")
@@ -205,14 +206,11 @@ def _skills(streams: Streams, records: Sequence[Record]) -> dict[str, Any]:
 
 def _retrieved(stream: Sequence[Record]) -> float | None:
     """Of the skills that the stream ever held, the share that reached a task. A rename makes no new skill."""
-    origins: dict[str, Hashable] = {}
-    used, deleted = set(), 0
+    skills, used, deleted = Lineage(object), set(), 0
     for record in stream:
-        used |= {origins.get(skill.name, skill.name) for skill in record.context.skills}
-        for edit in record.lesson.edits:
-            if edit.after:
-                old = edit.before.name if edit.before else None
-                origins[edit.after.name] = origins.get(old, old) if old else object()
-            deleted += edit.ok and not edit.after
+        used |= {skills[skill.name] for skill in record.context.skills}
+        for edit in (edit for edit in record.lesson.edits if edit.ok):
+            skills.edit(*edit.names)
+            deleted += not edit.after
     ever = stream[-1].lesson.size + deleted
     return min(1.0, len(used) / ever) if ever else None

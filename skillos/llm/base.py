@@ -1,6 +1,7 @@
 """What a model is asked, and what it answers."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, runtime_checkable
@@ -10,8 +11,15 @@ from skillos.skills.calls import without_thinking
 
 Message = dict[str, Any]
 
+SPECIAL = re.compile(r"<\|[\w-]{1,40}\|>")
+"""The usual form of a special token. Where the tokenizer is at hand, its own are added."""
 TEMPLATE_TOKENS = 512
 """More than a chat template adds to a prompt."""
+
+
+def defuse(text: str, special: re.Pattern[str] = SPECIAL) -> str:
+    """A task that mentions `<|im_end|>` must not end its turn, so a zero-width space breaks it up."""
+    return special.sub(lambda token: f"{token[0][0]}\u200b{token[0][1:]}", text)
 
 
 def most_tokens(*parts: Sequence[dict[str, Any]]) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from skillos.errors import InputError
-from skillos.llm.base import Message, Reply, Sampled, Usage
+from skillos.llm.base import SPECIAL, Message, Reply, Sampled, Usage, defuse
 
 TAGS = {"<think>", "</think>", "<tool_call>", "</tool_call>"}
 """Some tokenizers mark these as special, but they are part of what the model says."""
@@ -23,9 +23,8 @@ class Chat:
         self.tokenizer, self.thinking = tokenizer, thinking
         added = tokenizer.added_tokens_decoder
         self._hidden = {id for id, token in added.items() if token.special and token.content not in TAGS}
-        self._special = re.compile(
-            "|".join(re.escape(added[id].content) for id in sorted(self._hidden)) or "(?!)"
-        )
+        own = (re.escape(added[id].content) for id in sorted(self._hidden))
+        self._special = re.compile("|".join([SPECIAL.pattern, *own]))
         # A prompt is counted before it is sampled from, and the rollouts of a group repeat it.
         self._prompt_ids = lru_cache(maxsize=256)(self._render)
 
@@ -68,6 +67,4 @@ class Chat:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _defuse(self, text: str) -> str:
-        """A task that mentions `<|im_end|>` must not end its turn, so a zero-width space breaks it up."""
-        text = text.encode(errors="replace").decode()
-        return self._special.sub(lambda token: f"{token[0][0]}\u200b{token[0][1:]}", text)
+        return defuse(text.encode(errors="replace").decode(), self._special)

@@ -17,6 +17,7 @@ from typing import Any
 from skillos.llm.prompt import cut_middle
 from skillos.report.view import View
 from skillos.skills import Edit
+from skillos.skills.lineage import Lineage
 from skillos.stream.records import Entry, Record
 
 MAX_EPISODES = 20_000
@@ -105,25 +106,18 @@ def _group(view: View, entry: Entry, several_runs: bool) -> str:
 
 def _histories(records: Sequence[Record], first: int) -> list[dict[str, Any]]:
     """Each skill of a stream through its renames, with its edits as (episode, number of the edit)."""
-    every: list[dict[str, Any]] = []
-    named: dict[str, dict[str, Any]] = {}
-
-    def new() -> dict[str, Any]:
-        every.append({"edits": [], "uses": 0, "wins": 0})
-        return every[-1]
-
+    skills: Lineage[dict[str, Any]] = Lineage(lambda: {"edits": [], "uses": 0, "wins": 0})
     for episode, record in enumerate(records, first):
         for skill in record.context.skills:
-            history = named[skill.name] = named.get(skill.name) or new()
+            history = skills[skill.name]
             history["uses"] += 1
             history["wins"] += bool(record.success)
         for number, edit in enumerate(record.lesson.edits):
             if shown := edit.after or edit.before:
-                history = (edit.before and named.pop(edit.before.name, None)) or new()
+                history = skills.edit(*edit.names)
                 history |= {"name": shown.name, "about": shown.description[:120], "deleted": not edit.after}
                 history["edits"].append((episode, number))
-                named[shown.name] = history
-    return [history for history in every if history["edits"]]
+    return [history for history in skills.every if history["edits"]]
 
 
 def _packed(entries: Sequence[Entry]) -> str:

@@ -7,27 +7,33 @@ import numpy as np
 
 from skillos.llm.prompt import cut_middle
 from skillos.report.charts import Chart, Series, colour
+from skillos.serve.changes import Change
 from skillos.serve.effect import effect, running_gain
 from skillos.serve.library import Library
+from skillos.skills.lineage import Lineage
 
 MAX_EDITS, MAX_CHARS, POINTS = 2000, 4000, 40
 
 
 class ServedView:
     def __init__(self, path: Path) -> None:
-        self.path, self.edits = path, 0
+        self.path = path
         with Library.open(path, write=False) as library:
             self._trials = library.journal.outcomes.trials()
             listed = sorted(library.listing(), key=lambda skill: -skill.uses)
             latest = deque(enumerate(library.journal.history(), start=1), maxlen=MAX_EDITS)
         self.skills = [(skill.name, skill.uses, skill.successes, skill.failures) for skill in listed]
-        self.history: dict[str, list[tuple[str, str]]] = {}
-        for number, change in latest:
-            earlier = self.history.pop(change.old_name or "", [])  # a rename takes them along
-            name, self.edits = change.new_name or change.old_name or "", number
-            self.history.setdefault(name, []).extend(
-                [*earlier, (change.headline, cut_middle(change.diff, MAX_CHARS))]
+        lines: Lineage[list[Change]] = Lineage(list)
+        for _, change in latest:
+            lines.edit(change.old_name, change.new_name).append(change)
+        self.history = [
+            (
+                line[-1].new_name or line[-1].old_name,
+                [(c.headline, cut_middle(c.diff, MAX_CHARS)) for c in line],
             )
+            for line in lines.every
+        ]
+        self.edits = latest[-1][0] if latest else 0
         self.left_out = self.edits - len(latest)
 
     @property

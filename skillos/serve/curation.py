@@ -14,6 +14,7 @@ from skillos.config.serve import Keep
 from skillos.envs import Env, Task
 from skillos.errors import Fault, InputError
 from skillos.llm import Reply, Usage
+from skillos.llm.outage import probe
 from skillos.llm.roles import Models
 from skillos.llm.usage import metering
 from skillos.serve import writing
@@ -31,7 +32,7 @@ FIRST_WAIT, LONGEST_WAIT = 0.5, 30.0
 IDLE_SECONDS = 1.0
 """How soon an edit that `skillos skills` has approved is made."""
 TRIES = 3
-PROBE = Episode(Task("probe", "Say hello."), (Turn("Hello.", ""),))
+EXAMPLE = Episode(Task("probe", "Say hello."), (Turn("Hello.", ""),))
 OUTAGES = (Fault, InputError, OSError, sqlite3.OperationalError)
 """A server that is down, a wrong key, a full disk: no fault of the episode, which keeps its place."""
 
@@ -48,7 +49,7 @@ class Curation:
         self.waiting = False
         """Whether an outage is holding up the queue."""
         # A wrong model or template is better found now than at the first episode.
-        self.curator.request(PROBE, Verdict(True), (), 0)
+        self.curator.request(EXAMPLE, Verdict(True), (), 0)
 
     def submit(self, id: str, report: Report) -> bool:
         """Queue an episode, or take a new outcome for a known one, in the caller's transaction.
@@ -119,8 +120,9 @@ class Curation:
                 return await self._curate(posted)
             except (Fault, InputError) as refusal:
                 problem = str(refusal)
-            verdict = await self._verdict(self.library.journal.outcomes.told(posted.id), PROBE, 0)
-            await self.curator.curate(PROBE, verdict, (), 0)
+            if self.library.journal.outcomes.told(posted.id) is None and not self.config.judge.truth:
+                await probe(self.models["judge"])
+            await probe(self.curator.model)
         return self._fail(posted, problem)
 
     async def _curate(self, posted: Posted) -> None:

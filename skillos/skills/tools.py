@@ -57,6 +57,10 @@ class Edit:
     def ok(self) -> bool:
         return self.error is None
 
+    @property
+    def names(self) -> tuple[str | None, str | None]:
+        return self.before.name if self.before else None, self.after.name if self.after else None
+
 
 class Shelf(Protocol):
     def get(self, name: str) -> Skill | None: ...

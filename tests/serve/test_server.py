@@ -30,7 +30,7 @@ ROOT = Path(__file__).parents[2]
 
 async def use_the_tools(client):
     tools = {tool.name for tool in (await client.list_tools()).tools}
-    assert tools == {"search_skills", "read_skill", "record_episode"}
+    assert tools == {"search_skills", "read_skill", "read_skill_file", "record_episode"}
 
     async def search():
         return (await client.call_tool("search_skills", {"task": "heating food"})).structured_content
@@ -46,6 +46,7 @@ async def use_the_tools(client):
     for tool, arguments, cause in [
         ("read_skill", {"name": "absent"}, "no skill 'absent'"),
         ("record_episode", {"messages": CHAT[1:]}, "give a task"),
+        ("record_episode", {"messages": CHAT, "succes": False}, "succes"),
     ]:
         result = await client.call_tool(tool, arguments)
         assert result.is_error and cause in result.content[0].text

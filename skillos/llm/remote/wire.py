@@ -1,7 +1,6 @@
 """What each provider is sent, and how its answers read."""
 
 import json
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
@@ -9,7 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from skillos.config.roles import Role
-from skillos.llm.base import Message, Reply, Request, Usage
+from skillos.llm.base import Message, Reply, Request, Usage, defuse
 from skillos.skills.calls import format_call
 
 HOSTED = {
@@ -29,14 +28,10 @@ ACCEPTED = {
 }
 """Beyond the fields that all take. vLLM ignores a field that it does not know; Gemini refuses the request."""
 
-_SPECIAL = re.compile(r"<(?=\|[\w-]{1,40}\|>)")
-
 
 def defused(messages: Sequence[Message]) -> list[Message]:
-    """A server reads `<|im_end|>` in a task as the end of the turn, so a zero-width space breaks it up."""
     return [
-        {**m, "content": _SPECIAL.sub("<\u200b", m["content"])} if isinstance(m.get("content"), str) else m
-        for m in messages
+        {**m, "content": defuse(m["content"])} if isinstance(m.get("content"), str) else m for m in messages
     ]
 
 
