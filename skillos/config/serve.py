@@ -88,7 +88,7 @@ class Curate(Keep):
 class Export(Settings):
     out: Path
     """A new or empty folder."""
-    adapter_only: bool = False
-    """Write a LoRA run's adapter without merging it."""
+    adapter_only: bool | None = None
+    """Write a LoRA run's adapter without merging it. Default: only if a merge would lose the training."""
     dtype: Literal["float32", "bfloat16"] = "float32"
     """Of the merged weights. bfloat16 halves them, but may round a small update away."""

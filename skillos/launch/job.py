@@ -24,7 +24,8 @@ from skillos.launch.processes import TORCHRUN, Processes
 from skillos.progress import console
 from skillos.secrets import LAUNCH_KEY
 
-NO_TELEMETRY = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "RAY_USAGE_STATS_ENABLED": "0"}
+ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "RAY_USAGE_STATS_ENABLED": "0"}
+ENVIRONMENT["VLLM_USE_FLASHINFER_SAMPLER"] = "0"  # it needs nvcc to warm up, and seeded requests never use it
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The values of `--max-lora-rank` that vLLM takes."""
 
@@ -45,7 +46,7 @@ class _Launch:
                 raise InputError(f"{program} is not on the PATH; see docs/cluster.md")
         # Other users can reach a node's ports, so the servers take a key that lasts for this launch.
         key = {LAUNCH_KEY: os.environ.get(LAUNCH_KEY) or token_hex()} if self.plan.replicas else {}
-        self.processes = Processes({**NO_TELEMETRY, **key, "PYTHONUNBUFFERED": "1"})
+        self.processes = Processes({**ENVIRONMENT, **key, "PYTHONUNBUFFERED": "1"})
         self.deadline = time.monotonic() + config.launch.timeout
 
     def run(self, args: Sequence[str], log: Path | None) -> int:

@@ -67,6 +67,10 @@ def servers(config: Config, training: bool) -> dict[str, ServerSettings]:
         if server.replicas and users(config, role, training) and _is_local(settings.base_url):
             if find_checkpoint(Path(settings.model or "")):
                 raise InputError(f"vLLM cannot serve {settings.model}; give it what `skillos export` writes")
+            if Path(settings.model or "", "adapter_config.json").exists():
+                raise InputError(
+                    f"{settings.model} is an adapter; start the vLLM server that its README.md gives"
+                )
             wanted[str(role)] = server
     return wanted
 

@@ -1,11 +1,13 @@
 """Write a checkpoint as a Hugging Face folder, and prove that the training is in it."""
 
 import gc
+import json
 import shutil
 from pathlib import Path
 from typing import Any
 
 import torch
+from peft.tuners.lora import LoraLayer
 from safetensors import SafetensorError
 
 from skillos.config import Config
@@ -13,10 +15,13 @@ from skillos.config.roles import CuratorRole, Source
 from skillos.config.serve import Export
 from skillos.curators import curator_settings, find_checkpoint, read_card
 from skillos.errors import Fault, InputError
+from skillos.files import read_text, write_json
 from skillos.llm.chat import Chat
 from skillos.llm.local import adapters
 from skillos.llm.local.network import Network
+from skillos.llm.local.tiny import locate
 from skillos.llm.prompt import Prompt
+from skillos.llm.tokens import model_file
 from skillos.progress import console
 from skillos.runs import RunFolder
 from skillos.runs.checkpoints import Checkpoint
@@ -26,6 +31,15 @@ from skillos.train.export_notes import Gaps, next_steps, write_notes
 TOLERANCE = {"float32": 1e-3, "bfloat16": 5e-2}
 """The mean difference in a token's log-probability that rounding may explain."""
 NOISE = 1e-6
+LEAST_KEPT = 0.8
+"""The share of an adapter's update that must be left once merged weights are served in bfloat16."""
+TOKENIZER_FILES = (
+    "tokenizer_config.json",
+    "tokenizer.json",
+    "vocab.json",
+    "merges.txt",
+    "special_tokens_map.json",
+)
 
 
 def export(source: Path, settings: Export) -> None:
@@ -73,7 +87,10 @@ def _write(checkpoint: Checkpoint, folder: Path, settings: Export) -> Gaps:
     tokens = _probe(Chat(tokenizer, role.thinking), role)
     untrained = _logprobs(_load(base), tokens)
     trained = _copy_weights(role, folder, settings, tokens)
-    exported = _logprobs(_load(base, str(folder)) if settings.adapter_only else _load(str(folder)), tokens)
+    _copy_published(base, folder)
+    exported = _logprobs(
+        _load(base, str(folder)) if (folder / "adapter_config.json").exists() else _load(str(folder)), tokens
+    )
     gaps = Gaps(*((exported - other).abs().mean().item() for other in (trained, untrained)))
     if (trained - untrained).abs().mean() < NOISE:
         raise InputError(
@@ -94,13 +111,46 @@ def _copy_weights(role: CuratorRole, folder: Path, settings: Export, tokens: tor
     model.generation_config.update(
         do_sample=True, temperature=role.temperature, top_p=1.0, top_k=0, repetition_penalty=1.0
     )
-    if settings.adapter_only:
+    if role.adapter and (settings.adapter_only or not _merge_keeps_training(model, settings)):
         adapters.save(model, model.active_adapter, folder)
         model.generation_config.save_pretrained(folder)
     else:
         whole = model.merge_and_unload() if role.adapter else model
         whole.to(getattr(torch, settings.dtype)).save_pretrained(folder)
     return logprobs
+
+
+@torch.no_grad()
+def _merge_keeps_training(model: Any, settings: Export) -> bool:
+    """GPUs serve bfloat16. A base's weights lie on its grid, so a small update rounds back to them."""
+    kept = whole = 0.0
+    for layer in (module for module in model.modules() if isinstance(module, LoraLayer)):
+        weight, update = layer.get_base_layer().weight, layer.get_delta_weight(model.active_adapter)
+        kept += float((((weight + update).bfloat16().float() - weight) * update).sum())
+        whole += float(update.square().sum())
+    if kept >= LEAST_KEPT * whole:
+        return True
+    loss = f"Merged and served in bfloat16, only {max(kept, 0) / whole:.0%} of the training would be left"
+    if settings.adapter_only is False:
+        raise InputError(f"{loss}; leave out adapter_only=false to export the adapter")
+    console.print(f"{loss}, so the export is the adapter.")
+    return False
+
+
+def _copy_published(base: str, folder: Path) -> None:
+    """transformers 4 misreads what 5 saves, in silence for `rope_theta`. These files suit both."""
+    for name in TOKENIZER_FILES:
+        if file := model_file(locate(base), name):
+            shutil.copyfile(file, folder / name)
+    if (ours := folder / "config.json").exists():
+        config = json.loads(read_text(ours))
+        rope = config.get("rope_parameters") or {}
+        if "rope_theta" in rope:
+            scaling = {key: value for key, value in rope.items() if key != "rope_theta"}
+            config |= {"rope_theta": rope["rope_theta"]} | (
+                {"rope_scaling": scaling} if len(scaling) > 1 else {}
+            )
+        write_json(ours, config)
 
 
 def _load(name: str, adapter: str | None = None) -> Any:

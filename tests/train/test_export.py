@@ -10,19 +10,22 @@ from pathlib import Path
 
 import pytest
 import torch
-from peft import PeftModel
+from peft import LoraConfig, PeftModel, get_peft_model
 from peft.tuners.lora import LoraModel
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from skillos import Skill, SkillRepo, cli
 from skillos.config import Config
+from skillos.config.serve import Export
 from skillos.curators import curator_settings
+from skillos.errors import InputError
 from skillos.llm import Request
 from skillos.llm.local.tiny import locate
 from skillos.llm.prompt import Prompt
 from skillos.llm.roles import Models
 from skillos.skills.tools import TOOLS
+from skillos.train.export import _merge_keeps_training
 from tests.helpers import insert
 from tests.serve.support import CHAT, TALLY, server_process
 
@@ -231,3 +234,15 @@ async def test_code_in_an_export_does_not_run(lora, tmp_path):
     config = Config.parse({"curator": {"model": str(out)}})
     reply = await Models(config).connect(curator_settings(config)).generate(Request(PROMPT))
     assert reply.usage.reply_tokens and not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("size", "merges"), [(1e-5, False), (1e-2, True)])
+def test_a_merge_that_bfloat16_would_round_away_is_not_made(size, merges):
+    torch.manual_seed(0)
+    base = torch.nn.Sequential(torch.nn.Linear(4096, 64)).bfloat16().float()
+    model = get_peft_model(base, LoraConfig(r=4, lora_alpha=4, target_modules=["0"]))
+    model.base_model.model[0].lora_B["default"].weight.data.normal_(std=5 * size)
+    assert _merge_keeps_training(model, Export(out="unused")) == merges
+    if not merges:
+        with pytest.raises(InputError, match="of the training would be left"):
+            _merge_keeps_training(model, Export(out="unused", adapter_only=False))
