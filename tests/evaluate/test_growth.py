@@ -11,7 +11,7 @@ import pytest
 
 from skillos import InputError, SkillRepo, api, cli
 from skillos.errors import Stopped
-from skillos.evaluate import stats, table
+from skillos.evaluate import table
 from skillos.evaluate.run import evaluate
 from skillos.evaluate.summary import summarise
 from skillos.report import present, write_report
@@ -176,8 +176,6 @@ def test_curators_of_several_seeds_are_one_row_with_their_spread(tmp_path):
     a, b, both = found.comparisons
     assert a.significant and b.significant and not both.significant
     assert both.difference == pytest.approx(0.35) and found.results[-1].ci_low < found.results[1].ci_low
-    estimate = stats.over_curators([0, 2, 6, 8], "aabb", "xyxy")
-    assert (estimate.mean, estimate.error**2, estimate.dof) == pytest.approx((4, 10, 100 / 82))
 
 
 async def test_separate_runs_are_paired_where_their_streams_match(tmp_path, capsys):

@@ -1,8 +1,11 @@
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats as scipy_stats
+from scipy.stats import nct
 
 from skillos.evaluate import stats
 from tests.evaluate.world import script
@@ -61,3 +64,22 @@ def test_wilson():
     assert stats.wilson(0.15, 20) == pytest.approx(
         scipy_stats.binomtest(3, 20).proportion_ci(method="wilson")
     )
+
+
+def test_the_smallest_samples():
+    two, one = stats.over_streams([0, 4], "ab"), stats.over_streams([1, 3], "aa")
+    assert (two.error, two.dof) == (2, 1) and (one.dof, one.margin()) == (0, math.inf)
+    assert stats.macro([two, one]).dof == 0 and stats.over_tasks([0, 1, 1], "abc").dof == 2
+
+
+def test_curators_and_streams_both_add_noise():
+    estimate = stats.over_curators([0, 2, 6, 8], "aabb", "xyxy")
+    assert (estimate.mean, estimate.error**2, estimate.dof) == pytest.approx((4, 10, 100 / 82))
+
+
+@pytest.mark.parametrize("dof", [2, 10])
+def test_the_detectable_gain_has_the_power_of_the_noncentral_t(dof):
+    # An error that is estimated runs low on average, by this factor.
+    bias = math.sqrt(2 / dof) * math.gamma((dof + 1) / 2) / math.gamma(dof / 2)
+    estimate = stats.Estimate(0, bias, dof)
+    assert nct.sf(estimate.margin() / bias, dof, estimate.detectable()) == pytest.approx(0.8, abs=0.002)

@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillos import InputError
+from skillos import InputError, SkillRepo
 from skillos.agents import Verdict
 from skillos.cli.compose import compose
 from skillos.config.train import Train
@@ -16,13 +16,15 @@ from skillos.files import shipped
 from skillos.llm import Reply, Sampled, Usage
 from skillos.methods import Lesson
 from skillos.rewards import Term, make_terms
+from skillos.rewards.compression import papers_compression
+from skillos.rewards.content import Content
 from skillos.rewards.task import task
 from skillos.train import validation
-from skillos.train.advantages import advantages, samples, ties
+from skillos.train.advantages import advantages, samples, step_rewards, ties
 from skillos.train.groups import Group, Rollout
 from skillos.train.metrics import step_metrics
 from skillos.train.schedule import learning_rate
-from skillos.train.torch_backend.loss import clipped, clipped_loss, kl_divergence
+from skillos.train.torch_backend.loss import clipped, clipped_loss, kl_divergence, policy_loss
 from tests.evaluate.world import record
 from tests.helpers import Scripted, insert, models
 from tests.train.scripted import scored, scripted_rollouts
@@ -140,3 +142,69 @@ async def test_padding_a_recalled_skill_never_raises_the_compression_reward(repo
         return record(0, True, lesson=Lesson(reply=reply, repo_tokens=repo + more))
 
     assert await term(with_tokens(added), 0) < await term(with_tokens(0), 0)
+
+
+def test_the_loss_is_minus_the_clipped_ratio_times_the_advantage():
+    old, ratios, gains = torch.full((3,), -2.0), torch.tensor([1.1, 2, 0.5]), torch.tensor([2.0, 3, -4])
+    found = policy_loss(Train(clip=0.1, clip_high=0.3))(old + ratios.log(), old, gains)
+    assert found.tolist() == pytest.approx([-2.2, -3.9, 3.6])
+    moved = old + torch.tensor([2, 0.5, 0.5]).log()
+    assert clipped(moved, old, torch.tensor([0, 0, 0.5]), Train()).tolist() == [False] * 3
+    assert clipped(moved, old, torch.tensor([0.5, -1, -1]), Train()).tolist() == [True] * 3
+
+
+def test_a_loss_of_ones_own_gets_its_keywords():
+    settings = Train.parse({"loss": {"_target_": f"{__name__}.scaled", "by": 3}})
+    assert policy_loss(settings)(1, 2, 4) == 21
+
+
+def scaled(logprobs, old_logprobs, advantages, by: int):
+    return by * (logprobs + old_logprobs + advantages)
+
+
+def test_the_kl_terms_gradient_stays_finite():
+    logprobs = torch.tensor([-200.0], requires_grad=True)
+    kl_divergence(logprobs, torch.zeros(1)).sum().backward()
+    assert logprobs.grad.isfinite().all()
+
+
+def test_an_advantage_of_ones_own_gets_the_true_returns():
+    settings = Train.parse({"advantage": {"_target_": f"{__name__}.doubled"}, "credit": "step"})
+    assert advantages([scored(x=[2, 4]), scored(x=[0, 6])], [TERM], settings).tolist() == [[6, 4], [6, 6]]
+
+
+def doubled(returns):
+    return 2 * returns
+
+
+def test_each_task_has_its_own_deviation_and_its_own_stand_in_for_no_verdict():
+    settings = Train.parse({"advantage": {"normalize": True}, "credit": "step"})
+    found = advantages([scored(x=[0, 0]), scored(x=[9, 1])], [TERM], settings)
+    assert found[1] == pytest.approx([0.5**0.5] * 2, abs=1e-4)
+    assert step_rewards([scored(x=[None, 6]), scored(x=[2, 0])], TERM).tolist() == [[1, 3], [1, 0]]
+
+
+def test_a_redrawn_group_or_a_reply_without_tokens_gives_no_sample():
+    group = group_of(0, 1, 2)
+    group.rollouts[0].records[0].lesson = Lesson()
+    assert len(samples(group, [TERM], Train())) == 2
+    group.redrawn = True
+    assert samples(group, [TERM], Train()) == []
+
+
+async def test_the_content_judge_sees_the_episode_with_a_seed_for_each_skill_and_rollout():
+    asked = []
+
+    async def judge(skill, episode, seed):
+        asked.append((episode, seed))
+        return True
+
+    edits = SkillRepo().apply(insert("a") + insert("b"))
+    played = record(0, True, lesson=Lesson(tuple(edits)))
+    assert [await Content(judge)(played, seed) for seed in (0, 1)] == [1, 1]
+    assert len({seed for _, seed in asked}) == 4 and all(episode.task == played.task for episode, _ in asked)
+
+
+async def test_a_prompt_that_was_never_read_has_no_compression_score():
+    for lesson in (Lesson(), Lesson(reply=Reply("", "overflow"))):
+        assert await papers_compression(record(0, True, lesson=lesson), 0) is None
