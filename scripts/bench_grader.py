@@ -65,10 +65,12 @@ def main() -> None:
     parser.add_argument("gsm8k", type=Path)
     parser.add_argument("deepmath", type=Path)
     parser.add_argument("--half", choices=["dev", "test"], default="test", help="of the distinct keys")
+    parser.add_argument("--keys", type=int, default=800, help="a seeded sample of this many")
     parser.add_argument("--pairs", type=Path, help="keeps the made pairs, to give another grader the same")
     parser.add_argument("--show", action="store_true", help="print each mistake")
     args = parser.parse_args()
     keys = deepmath_keys(args.deepmath, args.half)
+    keys = seeds.rng("keys").sample(keys, min(args.keys, len(keys)))
     if args.pairs and args.pairs.exists():
         made = [tuple(case) for case in json.loads(args.pairs.read_text())]
     else:

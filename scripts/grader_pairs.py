@@ -83,7 +83,9 @@ def differs(a, b):
 
 def pairs(key):
     """The kind, the answer and whether it is right: for each key, one of each kind at most."""
-    before, part, after = FRAME.fullmatch(key).groups("")
+    if not (framed := FRAME.fullmatch(key)):
+        return []
+    before, part, after = framed.groups("")
     if (value := read(part)) is None:
         return []
     rng = seeds.rng(key)

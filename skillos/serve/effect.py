@@ -11,7 +11,8 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-ALPHA = 0.05
+ALPHA = 0.02
+"""The boundary is exact only for normal scores. With rare outcomes, this keeps false claims under 5%."""
 
 Trials = Sequence[tuple[float, bool, bool, bool]] | np.ndarray
 """In order of arrival: the holdout, whether it was held out, its success, and whether that is judged."""
