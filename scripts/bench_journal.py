@@ -25,7 +25,10 @@ def fill(library: Library, episodes: int) -> None:
             library.journal.enqueue(id, json.dumps({"messages": "word " * 400}))
             library.journal.outcomes.open(id, [name], None)
             library.journal.mark(id, "done", True)
-            old, new = (f"Step {n}.\n" + "Another line.\n" * 70 for n in (number, number + 1000))
+            old, new = (
+                f"Step {n}.\n" + "".join(f"Then line {k}.\n" for k in range(70))
+                for n in (number, number + 1000)
+            )
             library.journal.add(Change("update_skill", id, None, name, name, old, name, name, new))
 
 

@@ -152,17 +152,25 @@ class Journal:
         query = """
             WITH RECURSIVE names (name, until) AS (
                 SELECT ?, 1e18 UNION
-                SELECT old_name, number FROM names JOIN edits ON new_name = name
+                SELECT old_name, number FROM names CROSS JOIN edits ON new_name = name
                 WHERE old_name != name AND number < until AND error IS NULL AND NOT waiting
             )
-            SELECT number FROM names JOIN edits ON name IN (old_name, new_name) WHERE number <= until
+            SELECT number FROM names CROSS JOIN edits ON old_name = name WHERE number <= until UNION
+            SELECT number FROM names CROSS JOIN edits ON new_name = name WHERE number <= until
         """
         return self._changes(f"{_MADE} AND number IN ({query})", name)
 
     def edit_counts(self) -> list[tuple[str, int, int, int]]:
         """Each tool, with its edits that were made, that were not, and that wait."""
-        query = "SELECT tool, count(*) - count(error) - sum(waiting), count(error), sum(waiting) FROM edits"
-        return self.db.execute(f"{query} GROUP BY tool").fetchall()
+        # Each count is a range of one index, which is several times faster than adding up rows.
+        query = """
+            SELECT tool,
+                (SELECT count(*) FROM edits WHERE tool = t.tool AND waiting = 0 AND error IS NULL),
+                (SELECT count(*) FROM edits WHERE tool = t.tool AND waiting = 0 AND error >= ''),
+                (SELECT count(*) FROM edits WHERE tool = t.tool AND waiting = 1)
+            FROM (SELECT DISTINCT tool FROM edits) t
+        """
+        return self.db.execute(query).fetchall()
 
     def _changes(self, condition: str, *values: str | int) -> Iterator[Change]:
         rows = self.db.execute(f"SELECT * FROM edits WHERE {condition} ORDER BY number", values)
