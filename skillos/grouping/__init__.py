@@ -13,7 +13,7 @@ from skillos.errors import InputError
 from skillos.grouping.file import read_groups
 
 MOST_LEFT_OUT = 0.1
-"""Past this share, the tasks of families too small for a group are grouped by their words."""
+"""Past this share, the tasks of families far too small for a group are grouped by their words."""
 
 
 class Groups:
@@ -57,7 +57,7 @@ class Groups:
         for task in tasks:
             families[task.family if by == "family" else ""].append(task)
         pools = [pool for pool in families.values() if len(pool) >= self._share(size)]
-        rest = [task for pool in families.values() if len(pool) < self._share(size) for task in pool]
+        rest = [task for pool in families.values() if len(pool) <= self._share(size) / 2 for task in pool]
         if len(rest) >= max(size, MOST_LEFT_OUT * len(tasks)):  # as with a nearly unique `subject` column
             topics = defaultdict(list)
             for task, topic in zip(rest, cluster([task.text for task in rest], size), strict=True):

@@ -226,8 +226,8 @@ def test_family_and_difficulty(table, caplog):
     levels = (4.5, "4,5", "Level 2", ".5", "2.5E+00", "hard", "1,234", "inf", None)
     rows = [{**SUMS[0], "Subject": "Sums", "level": level} for level in levels]
     tasks = make("math", path=table(rows)).tasks("all")
-    assert [task.difficulty for task in tasks] == [4.5, 4.5, 2, 0.5, 2.5, None, None, None, None]
-    assert tasks[0].family == "Sums" and "in 3 rows is no number, such as 'hard'" in caplog.text
+    assert [task.difficulty for task in tasks] == [4.5, 4.5, 2, 0.5, 2.5, 3, None, None, None]
+    assert tasks[0].family == "Sums" and "in 2 rows is no number or level, such as '1,234'" in caplog.text
 
 
 @pytest.mark.parametrize(

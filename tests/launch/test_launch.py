@@ -90,8 +90,11 @@ def test_on_one_gpu_a_single_server_plays_every_role(node):
 
 def test_a_relaunch_on_other_ports_finds_the_same_run_folder(node):
     launch("one_gpu")
-    plain = compose(["recipe=one_gpu", *NO_DATA])
-    assert RunFolder.of(trained(node)[1], "train").path == RunFolder.of(plain, "train").path
+    call, first = trained(node)
+    again = compose(
+        [*call["args"][call["args"].index("skillos") + 2 :], "executor.base_url=http://127.0.0.1:9/v1"]
+    )
+    assert RunFolder.of(first, "train").path == RunFolder.of(again, "train").path
 
 
 def test_verl_gets_whole_nodes_under_ray_and_the_servers_the_last(node):

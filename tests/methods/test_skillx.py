@@ -92,7 +92,7 @@ async def test_a_long_observation_is_summarised_or_else_cut(tmp_path, summary, s
         ({FUNCTIONAL: {"action": "add"}}, "malformed"),
         ({FUNCTIONAL: add(body=" ")}, "malformed"),
         ({FUNCTIONAL: add(body="\ud800")}, "malformed"),
-        ({FUNCTIONAL: add(name="加热")}, "malformed"),
+        ({FUNCTIONAL: add(name="???")}, "malformed"),
         ({PLAN: {"steps": []}}, "malformed"),
     ],
 )

@@ -109,7 +109,7 @@ def test_a_lock(extra, locked):
         ("description: [a, b]", "'description' once, as text"),
         ("description: a\nDescription: b", "'description' once"),
         ("just words", "'key: value'"),
-        ("description: d\nlicense: a: b", "not valid YAML: line 3: mapping values"),
+        ("description: d\nmetadata: a: b", "not valid YAML: line 3: mapping values"),
     ],
 )
 def test_a_mistake_is_named(lines, cause):
