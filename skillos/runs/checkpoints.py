@@ -113,7 +113,10 @@ class Checkpoints:
         """Cut the logs back to the last sound checkpoint, so that no step is in twice. Returns its step."""
         finished_at, last = self.last(), self._last_sound()
         if finished_at and self.run.summary.exists():
-            self._put_aside(self.run.path / "earlier" / finished_at.path.name)
+            folder = self.run.path / "earlier" / finished_at.path.name
+            while folder.exists():  # that step was tested before, and has been gone back to
+                folder = folder.with_name(f"{folder.name}-again")
+            self._put_aside(folder)
         for stored in (self.run.metrics, self.run.episodes):
             stored.rewind(last.log_sizes[stored.path.name] if last else 0)
         Log(self.run.path / "skills.jsonl").rewind()

@@ -27,7 +27,10 @@ def on_torch(settings, folder):
 
 def assert_same_metrics(rows, expected):
     for row, other in zip(rows, expected, strict=True):
-        assert {**row, "seconds": 0} == pytest.approx({**other, "seconds": 0}, rel=1e-3, abs=1e-5)
+        # Rounding decides on which side of the clip a few tokens fall.
+        assert row["clip_fraction"] == pytest.approx(other["clip_fraction"], abs=0.02)
+        apart = {"seconds": 0, "clip_fraction": 0}
+        assert row | apart == pytest.approx(other | apart, rel=1e-3, abs=1e-5)
 
 
 def assert_close(tensors, expected):
