@@ -3,12 +3,8 @@
 from collections.abc import Sequence
 
 from skillos.config import Config
-from skillos.config.load import eval_recipe, load
+from skillos.config.load import load
 
 
 def compose(args: Sequence[str], default_recipe: str | None = None) -> Config:
     return load(Config, args, default_recipe)
-
-
-def compose_eval(args: Sequence[str]) -> Config:
-    return compose(args, eval_recipe(args))

@@ -1,14 +1,13 @@
 """The controls beside `none`: is it the curating that helps, is it the retrieving, and would copying do?"""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
 
 from skillos import seeds
 from skillos.agents import Context, Episode, Verdict
 from skillos.envs import Task
 from skillos.methods.retrieval import Retrieving
-from skillos.methods.skillos import SkillOS
+from skillos.methods.skillos import Keeping, SkillOS
 from skillos.skills import Edit, Skill, SkillRepo
 from skillos.skills.skill import MAX_DESCRIPTION_CHARS
 from skillos.stream.method import Lesson, given_library
@@ -45,16 +44,8 @@ class Shuffled(SkillOS):
 
 
 @dataclass
-class Copied(Retrieving):
+class Copied(Keeping):
     """Stores the actions of each success word for word: what a curator must beat, or say more briefly."""
-
-    learns: ClassVar = True
-
-    def __post_init__(self) -> None:
-        self.repo = SkillRepo()
-
-    async def recall(self, task: Task, seed: int) -> Context:
-        return Context.of(await self.find_skills(self.repo, task.text, seed))
 
     async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
         if not (verdict.success and episode.actions):
@@ -63,12 +54,3 @@ class Copied(Retrieving):
         skill = Skill(f"solution-{len(self.repo) + 1}", description, ", ".join(episode.actions))
         self.repo.change(None, skill)
         return Lesson((Edit("insert_skill", after=skill),), len(self.repo))
-
-    def repository(self) -> SkillRepo:
-        return self.repo
-
-    def state(self) -> dict[str, Any]:
-        return {"skills": [asdict(skill) for skill in self.repo]}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.repo = SkillRepo(Skill(**fields) for fields in state["skills"])

@@ -16,20 +16,38 @@ from skillos.stream.method import Lesson
 
 
 @dataclass
-class SkillOS(Retrieving):
+class Keeping(Retrieving):
+    """A method that recalls from a repository of its own, which is all that it has learnt."""
+
+    learns: ClassVar = True
+
+    def __post_init__(self) -> None:
+        self.repo = SkillRepo()
+
+    async def recall(self, task: Task, seed: int) -> Context:
+        return Context.of(await self.find_skills(self.repo, task.text, seed))
+
+    def repository(self) -> SkillRepo:
+        return self.repo
+
+    def state(self) -> dict[str, Any]:
+        return {"skills": [asdict(skill) for skill in self.repo]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.repo = SkillRepo(Skill(**fields) for fields in state["skills"])
+
+
+@dataclass
+class SkillOS(Keeping):
     library: Path | None = None
     """A folder of skills to start from. It is only read."""
 
-    learns: ClassVar = True
     roles: ClassVar = ("curator",)
 
     def __post_init__(self) -> None:
         self.repo = SkillRepo(self.kit.library(self.library) if self.library else ())
         self.curator = Curator(self.kit.models["curator"], self.kit.config.curator)
         self._tokens = cache(self.curator.model.count)
-
-    async def recall(self, task: Task, seed: int) -> Context:
-        return Context.of(await self.find_skills(self.repo, task.text, seed))
 
     async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
         # Another task of the same batch may have edited the retrieved skills since.
@@ -44,15 +62,6 @@ class SkillOS(Retrieving):
         twin = copy(self)
         twin.repo = SkillRepo(self.repo)
         return twin
-
-    def repository(self) -> SkillRepo:
-        return self.repo
-
-    def state(self) -> dict[str, Any]:
-        return {"skills": [asdict(skill) for skill in self.repo]}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.repo = SkillRepo(Skill(**fields) for fields in state["skills"])
 
     def _gaming(self, edits: list[Edit]) -> dict[str, int]:
         """Counts of the ways to collect a reward without curating."""
