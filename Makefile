@@ -27,5 +27,5 @@ $(VENV)/.train: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[train,embed,alfworld,webshop,math,parquet,serve,wandb,verl,dev]'
+	$(INSTALL) '.[train,embed,alfworld,webshop,bfcl,math,parquet,serve,wandb,verl,dev]'
 	touch $@ $(VENV)/.train

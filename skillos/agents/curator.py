@@ -32,7 +32,11 @@ class Curator:
             self.model, self.settings.max_prompt_tokens, long, tools=TOOL_LINES, result=result
         )
         tools = TOOLS if self.settings.native_tools else ()
-        return Request(messages, seed, tools=tools, prediction=self.prompt.block("prediction", **long))
+        calls, prediction = (
+            TOOLS if self.settings.constrained else (),
+            self.prompt.block("prediction", **long),
+        )
+        return Request(messages, seed, tools=tools, calls=calls, prediction=prediction)
 
     async def curate(self, episode: Episode, verdict: Verdict, skills: Sequence[Skill], seed: int) -> Reply:
         return await self.model.generate(self.request(episode, verdict, skills, seed))

@@ -18,6 +18,8 @@ class Context:
     """In place of the executor's own, for the episodes from which a library is built."""
     malformed: int = 0
     """Replies that could not be read, among those that the method asked for to make this."""
+    thinking: bool | None = None
+    """As `temperature`."""
 
     @classmethod
     def of(cls, skills: Iterable[Skill]) -> "Context":
@@ -38,6 +40,8 @@ class Turn:
     """Whether the reply ran out of `executor.max_tokens`."""
     thinking: str = ""
     """Kept only with `executor.keep_thinking`."""
+    reasoning: str = ""
+    """In a task of one turn, what led to the action. The curator and the judge have nothing else to go by."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,8 @@ class Episode:
     def trajectory(self) -> str:
         lines = [f"Observation: {self.start}"] if self.start not in ("", self.task.text) else []
         for turn in self.turns:
+            if turn.reasoning:
+                lines.append(f"Reasoning: {turn.reasoning}")
             if turn.said:
                 lines.append(f"Said: {turn.said}")
             lines.append(f"Action: {'(none could be read)' if turn.action is None else turn.action}")

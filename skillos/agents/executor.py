@@ -1,19 +1,24 @@
 """The executor: a frozen model that acts in an environment."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 from skillos import plugins, seeds
 from skillos.agents.episode import Context, Episode, Outcome, Turn
+from skillos.agents.talk import Talk, as_written, read_reply
 from skillos.config.roles import ExecutorRole
 from skillos.envs import Env, Observation, Task
 from skillos.errors import Fault, InputError
-from skillos.llm import Model, Reply, Request, Target
-from skillos.llm.prompt import Prompt, for_env
+from skillos.llm import Message, Model, Reply, Request, Target
+from skillos.llm.prompt import Prompt, cut_middle, for_env
 from skillos.llm.roles import Models
+from skillos.llm.tools import as_text
 
 NO_ACTION = "No action could be read in that reply, so nothing happened."
+REASONING_CHARS = 50_000
+"""About what fits in the paper's prompt of the curator."""
 OVERFLOW = (
     "the executor's prompt does not fit its context at turn {turn}, with {skills} skills;"
     " recall fewer skills, lower executor.history, or serve a longer context"
@@ -34,30 +39,26 @@ class ModelExecutor:
 
     async def run(self, task: Task, context: Context, seed: int) -> Episode:
         turns: list[Turn] = []
-        most = min(self.env.max_turns, self.settings.max_turns or self.env.max_turns)
         async with self.env.play(task, seed) as game:
             start = now = await game.reset()
-            while not now.done and len(turns) < most:
+            while not now.done and len(turns) < self.most_turns:
                 values = self._values(task, context, start, turns, now)
-                request = Request(
-                    self.prompt(**values),
-                    seeds.derive(seed, len(turns)),
-                    context.temperature,
-                    affinity=seeds.derive(task.id, context.text),
-                )
+                request = self.request(self.prompt(**values), task, context, seeds.derive(seed, len(turns)))
                 reply, action = await self._act(request, values, now)
-                if reply.stop == "overflow":  # which says nothing about the model, so it is never scored
-                    if context.text:  # leaving such tasks out would flatter the method, so they are counted
-                        raise Fault(OVERFLOW.format(turn=len(turns) + 1, skills=len(context.skills)))
-                    return Episode(task, tuple(turns), Outcome(False, 0.0), start.text, "overflow")
+                if reply.stop == "overflow":
+                    return overflowed(task, context, start, turns)
                 if action is not None:
                     now = await game.step(action)
                 turns.append(self._turn(reply, action, now))
-        stop: Literal["done", "turns", "length"] = "length" if turns and turns[-1].cut else "turns"
-        outcome = Outcome(now.success, now.score)
-        return Episode(
-            task, tuple(turns), outcome, start.text, "done" if now.done else stop, True, now.feedback
-        )
+        return ended(task, start, turns, now)
+
+    @property
+    def most_turns(self) -> int:
+        return min(self.env.max_turns, self.settings.max_turns or self.env.max_turns)
+
+    def request(self, messages: Sequence[Message], task: Task, context: Context, seed: int) -> Request:
+        affinity = seeds.derive(task.id, context.text)
+        return Request(messages, seed, context.temperature, affinity=affinity, thinking=context.thinking)
 
     def target(
         self,
@@ -90,7 +91,12 @@ class ModelExecutor:
     def _turn(self, reply: Reply, action: str | None, now: Observation) -> Turn:
         thinking = reply.text.removesuffix(reply.answer).strip() if self.settings.keep_thinking else ""
         seen = NO_ACTION if action is None else now.text
-        return Turn(action, seen, reply.answer, cut=reply.stop == "length", thinking=thinking)
+        turn = Turn(action, seen, reply.answer, cut=reply.stop == "length", thinking=thinking)
+        if self.env.max_turns > 1 or action is None:
+            return turn
+        before = reply.text[: max(0, reply.text.rfind(action))]
+        reasoning = re.sub(r"</?think>|<action>\s*\Z", "", before).strip()
+        return replace(turn, reasoning=cut_middle(reasoning, REASONING_CHARS))
 
     def _chooses(self, now: Observation) -> bool:
         return self.settings.act == "choose" and bool(now.actions) and not now.free_text
@@ -119,6 +125,67 @@ class ModelExecutor:
         }
 
 
+class ToolExecutor(ModelExecutor):
+    """Holds one growing conversation, in which the model calls tools and answers the user.
+
+    Each call is a turn of the episode, and so is each reply that holds none.
+    """
+
+    async def run(self, task: Task, context: Context, seed: int) -> Episode:
+        turns: list[Turn] = []
+        async with self.env.play(task, seed) as game:
+            start = now = await game.reset()
+            talk = Talk(self.prompt(**self._values(task, context, start, (), start)))
+            while not now.done and talk.replies < self.most_turns:
+                request = self.request(talk.messages, task, context, seeds.derive(seed, talk.replies))
+                reply = await self.model.generate(self._offering(request, now))
+                if reply.stop == "overflow":
+                    return overflowed(task, context, start, turns)
+                first, (said, actions) = len(turns), read_reply(reply)
+                for action in actions:
+                    if action is not None and not now.done:
+                        now = await game.step(action)
+                    turn = self._turn(reply, action, now)
+                    turns.append(
+                        replace(turn, said=said) if len(turns) == first else Turn(action, turn.observation)
+                    )
+                talk.add(turns[first:], reply.native_calls)
+        return ended(task, start, turns, now)
+
+    def target(
+        self,
+        task: Task,
+        context: Context,
+        start: Observation,
+        turns: Sequence[Turn],
+        now: Observation,
+        action: str,
+    ) -> Target:
+        talk = Talk(self.prompt(**self._values(task, context, start, (), start)))
+        for turn in turns:
+            talk.add([turn])
+        request = self._offering(Request(talk.messages), now)
+        return Target(request.messages, "", as_written(action), tools=request.tools)
+
+    def _offering(self, request: Request, now: Observation) -> Request:
+        if self.settings.native_tools and now.tools:
+            return replace(request, tools=now.tools, offers_tools=True)
+        return replace(request, messages=as_text(request.messages, now.tools))
+
+
+def ended(task: Task, start: Observation, turns: Sequence[Turn], now: Observation) -> Episode:
+    stop: Literal["done", "turns", "length"] = "length" if turns and turns[-1].cut else "turns"
+    outcome = Outcome(now.success, now.score)
+    return Episode(task, tuple(turns), outcome, start.text, "done" if now.done else stop, True, now.feedback)
+
+
+def overflowed(task: Task, context: Context, start: Observation, turns: Sequence[Turn]) -> Episode:
+    """It says nothing about the model, so it is never scored."""
+    if context.text:  # leaving such tasks out would flatter the method, so they are counted
+        raise Fault(OVERFLOW.format(turn=len(turns) + 1, skills=len(context.skills)))
+    return Episode(task, tuple(turns), Outcome(False, 0.0), start.text, "overflow")
+
+
 @dataclass(frozen=True)
 class Recorded:
     """Plays nothing: each episode is the environment's transcript, whatever skills were recalled."""
@@ -141,4 +208,9 @@ def make_executor(env: Env, models: Models) -> Executor:
         return Recorded(env)
     if settings.agent:
         return plugins.build("executor.agent", settings.agent, env)
-    return ModelExecutor(env, models["executor"], settings)
+    return model_executor(env, models)
+
+
+def model_executor(env: Env, models: Models) -> ModelExecutor:
+    kind = ToolExecutor if env.calls_tools else ModelExecutor
+    return kind(env, models["executor"], models.config.executor)

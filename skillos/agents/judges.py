@@ -47,7 +47,7 @@ class OutcomeJudge:
     async def __call__(self, episode: Episode, seed: int) -> Verdict:
         long = {"trajectory": episode.trajectory, "task": episode.task.text}
         messages = self.prompt.fit(self.model, self.settings.max_prompt_tokens, long, stop=episode.stop)
-        ruling, _ = await ask(self.model, messages, Ruling, seed)
+        ruling = await ask(self.model, messages, Ruling, seed)
         return Verdict(ruling.success, ruling.rationale) if ruling else Verdict(False, readable=False)
 
 
@@ -61,7 +61,7 @@ class ContentJudge:
         trajectory = episode.trajectory if self.settings.sees_trajectory else ""
         long = {"trajectory": trajectory, "skill": skill.prompt_text}
         messages = self.prompt.fit(self.model, self.settings.max_prompt_tokens, long)
-        review, _ = await ask(self.model, messages, ContentReview, seed)
+        review = await ask(self.model, messages, ContentReview, seed)
         return review.VALID if review else None
 
 

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from skillos import seeds
 from skillos.agents.episode import Context, Turn
-from skillos.agents.executor import ModelExecutor
+from skillos.agents.executor import model_executor
 from skillos.concurrency import Once
 from skillos.envs import Env, Task, Transcript
 from skillos.errors import InputError
@@ -37,7 +37,7 @@ class Replayer:
         settings = models.config.executor
         if settings.agent:
             raise InputError("replay scores the executor's prompt, and executor.agent keeps its own")
-        self.env, self.executor = env, ModelExecutor(env, models["executor"], settings)
+        self.env, self.executor = env, model_executor(env, models)
         self._plays = settings.plays and env.playable
         self._solutions: Once[Transcript | None] = Once()
 

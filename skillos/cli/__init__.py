@@ -32,11 +32,12 @@ COMMANDS = {
 }
 
 EXTRAS = {
-    "train": ("torch", "transformers", "peft", "accelerate", "safetensors"),
+    "train": ("torch", "transformers", "peft", "accelerate", "safetensors", "llguidance"),
     "embed": ("sentence_transformers",),
     "alfworld": ("alfworld", "textworld", "fast_downward"),
     "webshop": ("ijson", "Stemmer", "rapidfuzz", "regex", "spacy"),
     "math": ("datasets", "sympy"),
+    "bfcl": ("mpmath",),
     "parquet": ("pyarrow",),
     "serve": ("fastapi", "uvicorn", "mcp", "prometheus_client", "starlette"),
     "wandb": ("wandb",),

@@ -29,6 +29,8 @@ class Eval(Settings):
     """Rows that each pool some `eval.curators` of several training seeds, as `{trained: [s0, s1]}`."""
     libraries: dict[str, Path] = Field(default_factory=dict)
     """Folders of skills, each a row `fixed:LABEL`: a list of folders, or each one by its label."""
+    transfer: bool = False
+    """Build each library once, on `env` with `executor`, and test it on all benchmarks and executors."""
     control: str | None = None
     """The row that gains are over. Default: `fixed` where the curator starts from a library, else `none`."""
     fail_on_loss: bool = False

@@ -15,7 +15,9 @@ class Source(Settings):
     """A hub id, a folder, the name that a server knows, or `tiny` for a small random model."""
     base_url: str | list[str] | None = None
     """An OpenAI-compatible server, or several replicas. Without it the model runs in this process."""
-    provider: Literal["auto", "vllm", "llamacpp", "transformers", "openai", "gemini", "generic"] = "auto"
+    provider: Literal[
+        "auto", "vllm", "sglang", "llamacpp", "ollama", "transformers", "openai", "gemini", "generic"
+    ] = "auto"
     """Which fields the server accepts. `auto` tells from its address and its list of models."""
     extra_body: dict[str, Any] = Field(default_factory=dict)
     """More fields for each request to a server, such as `reasoning_effort`. A null leaves a field out."""
@@ -71,6 +73,8 @@ class Role(Source):
     """The longest reply, thinking included."""
     max_prompt_tokens: PositiveInt = 16384
     """A longer prompt loses the middle of its trajectory."""
+    constrained: bool = True
+    """Hold an answer that must be JSON to its schema, token by token."""
 
 
 class ExecutorRole(Role):
@@ -92,6 +96,8 @@ class ExecutorRole(Role):
     """Save each turn's thinking in `episodes.jsonl`. It can be most of a run's size."""
     prompt: str | None = None
     """A template file in place of the environment's own, or `alfworld/compact` for a small model."""
+    native_tools: bool = True
+    """Offer an environment's tools in a server's `tools` field. False describes them in the prompt."""
     agent: dict[str, Any] | None = None
     """Your own `Executor`: its `_target_` and keywords. It is given the environment first."""
 
@@ -100,6 +106,8 @@ class CuratorRole(Role):
     temperature: NonNegativeFloat = 1.0
     prompt: str = "curator"
     """`curator` (the paper's contents), `curator_brief` (for small models), or a template file."""
+    constrained: bool = False
+    """Hold each reply to one or more well-formed calls. Training refuses it, since it rewards the form."""
     native_tools: bool = False
     """Also send the tools in the request's `tools` field, for hosted models that expect it."""
 

@@ -24,6 +24,8 @@ class CustomTerm(Settings):
 class Rewards(Settings):
     task: float = 1.0
     """Weight of success on every task but a group's first."""
+    truth: bool | None = None
+    """Whether that is the true outcome or the judge's verdict. Default: as `judge.truth`."""
     replay: float = 0.0
     """Weight of the rise in the executor's log-probability of a solution, in nats per action."""
     function_call: float = 1.0

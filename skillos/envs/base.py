@@ -37,6 +37,8 @@ class Env(ABC):
     """One sentence for the prompts of methods."""
     tools: ClassVar[Mapping[str, str]] = {}
     """Each action verb, and how it is written."""
+    calls_tools: ClassVar[bool] = False
+    """Whether it opens a `ToolGame`, which the executor plays by native tool calls."""
     poses: ClassVar[bool] = False
     """Whether it can pose and check tasks that a model has written."""
     playable: ClassVar[bool] = True

@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from skillos.errors import Fault, InputError
@@ -34,6 +34,8 @@ class Observation:
     """Whether actions beyond those listed are allowed too, as a search is."""
     feedback: str = ""
     """At a game's end, a grader's words for the curator. Neither the executor nor the judge sees them."""
+    tools: Sequence[dict[str, Any]] = field(default=(), hash=False)
+    """In a game of tools, those that may be called next, in OpenAI's form."""
 
     def __post_init__(self) -> None:
         _coerce(self, text=_text, actions=_texts, done=bool, score=_finite, success=bool)

@@ -11,7 +11,7 @@ from skillos.config import Config
 from skillos.curators import curator_settings, curator_step
 from skillos.errors import InputError
 from skillos.evaluate import rows
-from skillos.evaluate.metrics import grouped
+from skillos.evaluate.metrics import WRITERS, grouped
 from skillos.evaluate.results import NO_MEMORY
 from skillos.llm.roles import ModelPool
 from skillos.methods import Kit
@@ -87,9 +87,9 @@ def _methods(config: Config) -> dict[str, tuple[partial[methods.Method], Config]
 
 
 def _executors(config: Config) -> dict[str, Config]:
-    # A curator with no model of its own takes the executor's, but must not change from one to the next.
+    # A writer with no model of its own takes the executor's, but must not change from one to the next.
     has_model = config.executor.model or config.executor.custom
-    pinned = config.model_copy(update={"curator": config.role("curator")}) if has_model else config
+    pinned = config.model_copy(update={role: config.role(role) for role in WRITERS}) if has_model else config
     further = {label: varied(pinned, "executor", label) for label in config.eval.executors}
     return _with_own("executors", config.executor.model or "custom", config, further)
 

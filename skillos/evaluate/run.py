@@ -9,20 +9,20 @@ from skillos.concurrency import together
 from skillos.config import Config
 from skillos.errors import InputError
 from skillos.evaluate import provenance
-from skillos.evaluate.libraries import save_cost
+from skillos.evaluate.libraries import Libraries
 from skillos.evaluate.plan import curators_of, plan, steps_of, with_curators
 from skillos.evaluate.summary import conclude
 from skillos.evaluate.tracking import Tracker
 from skillos.llm.roles import ModelPool
 from skillos.llm.usage import metering
 from skillos.methods import Method
-from skillos.methods.offline import OfflineMethod, prepare
+from skillos.methods.offline import OfflineMethod
 from skillos.progress import console, progress
 from skillos.runs import RunFolder
 from skillos.runs.inputs import Input
-from skillos.stream.budget import Budget, Budgeted
+from skillos.stream.budget import Budget
 from skillos.stream.episodes import EpisodeLog
-from skillos.stream.runner import Job, Runner, library_folder
+from skillos.stream.runner import Job, Runner
 
 
 @dataclass(frozen=True)
@@ -106,16 +106,11 @@ async def _play(run: RunFolder, config: Config, jobs: Sequence[Job], methods: Se
             console.print(f"Reusing {reused:,} episodes that were played before")
         if total and reused < total:  # it would be taken for the results of the run that has grown
             run.summary.unlink(missing_ok=True)
-        await together(_row(runner, job, method) for job, method in zip(jobs, methods, strict=True))
+        libraries = Libraries(runner, jobs, methods)
+        await together(_row(runner, job, libraries) for job in jobs)
 
 
-async def _row(runner: Runner, job: Job, method: Method) -> None:
-    if isinstance(method, OfflineMethod):
-        folder = library_folder(runner.folder, job.arm)
-        with metering() as cost:
-            await prepare(method, job.env, Budgeted(job.executor, runner.budget), folder, runner.config.seed)
-        if cost:
-            save_cost(folder, cost)
-        console.print(f"The library of {job.arm.method}: {folder / 'skills'}")
+async def _row(runner: Runner, job: Job, libraries: Libraries) -> None:
+    start = await libraries.state(job.arm)
     if runner.config.eval.test:
-        await runner.play(job, method.state() if isinstance(method, OfflineMethod) else None)
+        await runner.play(job, start)

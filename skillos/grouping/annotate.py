@@ -102,7 +102,7 @@ class Annotator:
         model, key = self.models["annotator"], self._key(task)
         messages = self.prompt.fit(model, self.settings.max_prompt_tokens, {"task": task.text})
         try:
-            attributes, _ = await ask(model, messages, Attributes, seeds.derive(self.models.config.seed, key))
+            attributes = await ask(model, messages, Attributes, seeds.derive(self.models.config.seed, key))
         except Fault as fault:
             self.counts["missing"] += 1
             self._problem = str(fault)

@@ -34,13 +34,21 @@ class Request:
     temperature: float | None = None
     """In place of the role's own."""
     tools: Sequence[dict[str, Any]] = ()
-    """For servers with native tool calls. A prompt must describe its tools in any case."""
+    """For a server's `tools` field. In this process the chat template shows them, if `offers_tools`."""
     schema: dict[str, Any] | None = None
-    """The JSON schema of the answer, for servers that can enforce one."""
+    """The JSON schema that the answer is held to."""
     prediction: str = ""
     """What the reply will probably look like. It can make sampling faster, and never changes its odds."""
     affinity: int | None = None
     """Requests with the same value go to the same replica, where their prefix is cached."""
+    offers_tools: bool = False
+    """Whether only `tools` describes them, and not the prompt's own text."""
+    calls: Sequence[dict[str, Any]] = ()
+    """In place of `schema`: the answer is held to one or more calls of these tools."""
+    wrap_up: bool = False
+    """In this process, end the answer's texts and lists early if it would otherwise run out of tokens."""
+    thinking: bool | None = None
+    """In place of the role's own."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,8 @@ class Reply:
     """`length`: it ran out of tokens. `overflow`: the prompt did not fit its context."""
     usage: Usage = Usage(calls=1)
     sampled: Sampled | None = None
+    native_calls: tuple[dict[str, Any], ...] = ()
+    """A server's `tool_calls` as it gave them. Gemini refuses a conversation in which they have changed."""
 
     @property
     def answer(self) -> str:
@@ -93,6 +103,8 @@ class Target:
     text: str
     options: Sequence[str] = ()
     """All that may stand in its place, if that is known."""
+    tools: Sequence[dict[str, Any]] = ()
+    """For the chat template to show."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from jinja2 import TemplateError
 
 from skillos.errors import InputError
 from skillos.llm.base import SPECIAL, Message, Reply, Sampled, Usage, defuse
+from skillos.llm.tools import Tool, for_template
 
 TAGS = {"<think>", "</think>", "<tool_call>", "</tool_call>"}
 """Some tokenizers mark these as special, but they are part of what the model says."""
@@ -28,9 +29,9 @@ class Chat:
         # A prompt is counted before it is sampled from, and the rollouts of a group repeat it.
         self._prompt_ids = lru_cache(maxsize=256)(self._render)
 
-    def encode(self, messages: Sequence[Message]) -> tuple[int, ...]:
+    def encode(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> tuple[int, ...]:
         """The whole prompt, up to where the reply begins."""
-        return self._prompt_ids(json.dumps(list(messages)))
+        return self._prompt_ids(json.dumps([list(messages), list(tools)], ensure_ascii=False))
 
     def encode_text(self, text: str) -> tuple[int, ...]:
         return self._ids(self._defuse(text))
@@ -41,26 +42,30 @@ class Chat:
     def reply(self, sampled: Sampled, ended: bool) -> Reply:
         """`ended` says that the model stopped by itself, not at the token limit."""
         text = self.tokenizer.decode([token for token in sampled.reply if token not in self._hidden])
-        if self.tokenizer.decode(list(sampled.prompt[-8:])).rstrip().endswith("<think>"):
+        if self.opens_thinking(sampled.prompt):
             text = "<think>" + text  # or thinking that is cut short would pass for an answer
         usage = Usage(1, len(sampled.prompt), len(sampled.reply))
         return Reply(text, "end" if ended else "length", usage, sampled)
 
-    def _render(self, messages: str) -> tuple[int, ...]:
-        plain = [{**m, "content": self._defuse(m.get("content") or "")} for m in json.loads(messages)]
+    def opens_thinking(self, prompt: Sequence[int]) -> bool:
+        return self.tokenizer.decode(list(prompt[-8:])).rstrip().endswith("<think>")
+
+    def _render(self, prompt: str) -> tuple[int, ...]:
+        messages, tools = for_template(self.tokenizer.chat_template, *json.loads(self._defuse(prompt)))
+        plain = [{**message, "content": message.get("content") or ""} for message in messages]
         try:
-            return self._ids(self._templated(plain))
+            return self._ids(self._templated(plain, tools))
         except TemplateError as error:
             problem = error
         if len(plain) > 1 and plain[0]["role"] == "system":  # as Gemma 2's and Mistral's take no such role
             first = {**plain[1], "content": f"{plain[0]['content']}\n\n{plain[1]['content']}"}
             with suppress(TemplateError):
-                return self._ids(self._templated([first, *plain[2:]]))
+                return self._ids(self._templated([first, *plain[2:]], tools))
         raise InputError(f"the chat template of {self.tokenizer.name_or_path} refuses the prompt: {problem}")
 
-    def _templated(self, messages: Sequence[Message]) -> str:
+    def _templated(self, messages: Sequence[Message], tools: Sequence[Tool] | None) -> str:
         return self.tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, enable_thinking=self.thinking
+            messages, tools, tokenize=False, add_generation_prompt=True, enable_thinking=self.thinking
         )
 
     def _ids(self, text: str) -> tuple[int, ...]:

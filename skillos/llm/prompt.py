@@ -1,7 +1,7 @@
 """Prompts as template files, and how one is made to fit a token budget."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ from skillos.llm.base import most_tokens
 SHIPPED = shipped("agents") / "prompts"
 CUT = "\n[...]\n"
 SHORTEST_TRAJECTORY = 200
+Long = Mapping[str, str | Sequence[str]]
+"""A prompt's texts that may be cut. Each text of a list gets the same room, so that none is lost whole."""
 
 # Sandboxed, since a template may come with a curator that someone else exported.
 _jinja = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
@@ -43,7 +45,7 @@ class Prompt:
         except TemplateError as error:
             raise InputError(f"{self.path}: {error}") from None
 
-    def fit(self, model: Model, budget: int, long: dict[str, str], /, **fixed: Any) -> list[Message]:
+    def fit(self, model: Model, budget: int, long: Long, /, **fixed: Any) -> list[Message]:
         """Render within `budget` tokens by cutting the middle out of the first text in `long`.
 
         Only when that cannot be enough are the other long texts cut as well. `fixed` values never are.
@@ -54,16 +56,17 @@ class Prompt:
             return whole
 
         def cut_first(chars: int) -> list[Message]:
-            return self(**{**long, first: cut_middle(long[first], chars + SHORTEST_TRAJECTORY)}, **fixed)
+            return self(**{**long, first: _cut(long[first], chars + SHORTEST_TRAJECTORY)}, **fixed)
 
         def cut_all(chars: int) -> list[Message]:
-            return self(**{key: cut_middle(text, chars) for key, text in long.items()}, **fixed)
+            return self(**{key: _cut(text, chars) for key, text in long.items()}, **fixed)
 
+        longest = max(
+            len(text) for part in long.values() for text in ([part] if isinstance(part, str) else [*part, ""])
+        )
         for render in (cut_first, cut_all):
             if model.count(render(0)) <= budget:
-                return _longest(
-                    render, lambda prompt: model.count(prompt) <= budget, max(map(len, long.values()))
-                )
+                return _longest(render, lambda prompt: model.count(prompt) <= budget, longest)
         raise InputError(f"max_prompt_tokens={budget} is too few for the fixed text of {self.path.name}")
 
 
@@ -72,6 +75,10 @@ def cut_middle(text: str, chars: int) -> str:
     return (
         text if len(text) <= chars + len(CUT) else text[: chars // 2] + CUT + text[len(text) - chars // 2 :]
     )
+
+
+def _cut(texts: str | Sequence[str], chars: int) -> str | list[str]:
+    return cut_middle(texts, chars) if isinstance(texts, str) else [cut_middle(text, chars) for text in texts]
 
 
 def _longest(

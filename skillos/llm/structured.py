@@ -1,8 +1,8 @@
 """Ask a model for a JSON object of a given shape."""
 
 import re
-from collections import deque
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -39,21 +39,48 @@ async def ask(
     seed: int,
     tries: int = 2,
     temperature: float | None = None,
-) -> tuple[Shape | None, int]:
-    """The object, or None if no try gave one, and how many replies were malformed."""
+    choices: Mapping[str, Sequence[str]] | None = None,
+    counts: Counter[str] | None = None,
+) -> Shape | None:
+    """The object, or None if no try gave one. `counts` gains `replies`, `malformed` and `shortened`."""
+    counts, schema = Counter() if counts is None else counts, schema_of(shape, choices)
     for attempt in range(tries):
-        request = Request(messages, seeds.derive(seed, attempt), temperature, schema=_schema(shape))
+        request = Request(messages, seeds.derive(seed, attempt), temperature, schema=schema, wrap_up=True)
         reply = await model.generate(request)
-        if (value := read_json(reply.answer, shape)) is not None:
-            return value, attempt
-        if reply.stop == "overflow":
-            return None, attempt + 1
+        value = read_json(reply.answer, shape)
+        counts.update(replies=1, malformed=int(value is None))
+        if value is not None and reply.stop == "length":
+            counts["shortened"] += 1
+        if value is not None or reply.stop == "overflow":
+            return value
         temperature = temperature or RETRY_TEMPERATURE  # a greedy model would only repeat itself
-    return None, tries
+    return None
+
+
+def schema_of(shape: type[BaseModel], choices: Mapping[str, Sequence[str]] | None = None) -> dict[str, Any]:
+    """Every field is required, or a server may put the verdict before the reasons.
+
+    `choices` has all that some fields, or their items, may hold. `shape` itself stays lenient.
+    """
+
+    def closed(part: Any) -> Any:
+        if isinstance(part, list):
+            return list(map(closed, part))
+        if not isinstance(part, dict):
+            return part
+        if "$ref" in part:
+            return closed(whole["$defs"][part["$ref"].rpartition("/")[2]])
+        part = {key: closed(value) for key, value in part.items() if key != "$defs"}
+        if "properties" in part:
+            for name in (choices or {}).keys() & part["properties"].keys():
+                field = part["properties"][name]
+                field.get("items", field)["enum"] = list((choices or {})[name])
+            part |= {"required": list(part["properties"]), "additionalProperties": False}
+        return part
+
+    return closed(whole := _json_schema(shape))
 
 
 @cache
-def _schema(shape: type[BaseModel]) -> dict[str, Any]:
-    """Every field is required, or a server may put the verdict before the reasons."""
-    schema = shape.model_json_schema()
-    return schema | {"required": list(schema["properties"])} if "properties" in schema else schema
+def _json_schema(shape: type[BaseModel]) -> dict[str, Any]:
+    return shape.model_json_schema()

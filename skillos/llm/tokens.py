@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from jinja2 import TemplateError
@@ -16,6 +16,7 @@ from skillos.config.roles import Role
 from skillos.errors import InputError
 from skillos.files import read_text
 from skillos.llm.base import Message
+from skillos.llm.tools import Tool, for_template
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ _jinja = ImmutableSandboxedEnvironment(
     trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
 )
 _jinja.globals["strftime_now"] = time.strftime
+_jinja.filters["tojson"] = partial(json.dumps, ensure_ascii=False)  # Jinja's own escapes for HTML
 
 
 def estimate(text: str) -> int:
@@ -50,7 +52,7 @@ class Vocabulary:
             raise InputError(f"cannot read the tokenizer of {name}: {error}") from None
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        source = read_text(template) if template else self._config.get("chat_template")
+        self._source = source = read_text(template) if template else self._config.get("chat_template")
         try:
             self._template = _jinja.from_string(source) if isinstance(source, str) else None
         except TemplateError:
@@ -63,15 +65,20 @@ class Vocabulary:
     def count(self, text: str) -> int:
         return len(self.encode(text))
 
-    def render(self, messages: Sequence[Message], thinking: bool) -> str | None:
+    def render(self, messages: Sequence[Message], thinking: bool, tools: Sequence[Tool] = ()) -> str | None:
         """The prompt as the model reads it, or None if its template needs more than plain Jinja."""
         if not self._template:
             return None
         special = {name: self._config.get(name) or "" for name in ("bos_token", "eos_token")}
         special = {name: t["content"] if isinstance(t, dict) else t for name, t in special.items()}
+        messages, shown = for_template(self._source, messages, tools)
         try:
             return self._template.render(
-                messages=messages, add_generation_prompt=True, enable_thinking=thinking, **special
+                messages=messages,
+                tools=shown,
+                add_generation_prompt=True,
+                enable_thinking=thinking,
+                **special,
             )
         except TemplateError:
             return None

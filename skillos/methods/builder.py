@@ -2,17 +2,18 @@
 
 import json
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from skillos import seeds
 from skillos.llm import Message, Reply, Request
-from skillos.llm.prompt import Prompt
+from skillos.llm.prompt import Long, Prompt
 from skillos.llm.structured import Shape, ask
+from skillos.llm.tools import Tool
 from skillos.skills import Skill
 from skillos.skills.skill import MAX_NAME_CHARS, slug
 from skillos.stream.method import Kit
@@ -26,8 +27,8 @@ def _not_blank(text: str) -> str:
     return text.strip()
 
 
-# Checks are code, not schema: servers that enforce a schema are slow with lengths and misread patterns.
-Text = Annotated[str, AfterValidator(_not_blank)]
+# No longest length and no pattern: servers that enforce a schema are slow with one and misread the other.
+Text = Annotated[str, Field(min_length=1), AfterValidator(_not_blank)]
 
 
 class Answer(BaseModel):
@@ -42,9 +43,9 @@ class Answer(BaseModel):
 
 class Draft(Answer):
     # A draft that would not conform makes its whole reply malformed, so that it is asked for again.
-    name: str
-    description: str
-    body: str
+    name: Text
+    description: Text
+    body: Text
 
     @model_validator(mode="after")
     def _conforms(self) -> Self:
@@ -65,32 +66,37 @@ class Builder:
     """Of its `replies`, of the `malformed` among them, and of whatever else its user adds."""
     temperature: float | None = None
 
-    async def reply(self, prompt: str, long: dict[str, str], **fixed: Any) -> Reply:
-        """The caller says, with `count`, whether it was well formed."""
+    async def reply(self, prompt: str, long: Long, calls: Sequence[Tool] = (), **fixed: Any) -> Reply:
+        """Held to `calls` of those tools, if any. The caller says, with `count`, if it was well formed."""
         messages = self._messages(prompt, long, **fixed)
-        return await self.kit.models["builder"].generate(
-            Request(messages, self._seed(messages), self.temperature)
-        )
+        request = Request(messages, self._seed(messages), self.temperature, calls=calls, wrap_up=True)
+        return await self.kit.models["builder"].generate(request)
 
-    async def write(self, prompt: str, long: dict[str, str], **fixed: Any) -> str:
+    async def write(self, prompt: str, long: Long, **fixed: Any) -> str:
         """Free text, which is malformed only if there is none."""
         text = (await self.reply(prompt, long, **fixed)).answer
         self.count(malformed=not text)
         return text
 
-    async def ask(self, prompt: str, shape: type[Shape], long: dict[str, str], **fixed: Any) -> Shape | None:
-        """None if no try was well formed."""
-        messages = self._messages(prompt, long, **fixed)
-        answer, malformed = await ask(
-            self.kit.models["builder"], messages, shape, self._seed(messages), temperature=self.temperature
+    async def ask(
+        self,
+        prompt: str,
+        shape: type[Shape],
+        long: Long,
+        choices: Mapping[str, Sequence[str]] | None = None,
+        **fixed: Any,
+    ) -> Shape | None:
+        """None if no try was well formed. `choices` has all that some of the answer's fields may hold."""
+        model, messages = self.kit.models["builder"], self._messages(prompt, long, **fixed)
+        seed, counts = self._seed(messages), self.counts
+        return await ask(
+            model, messages, shape, seed, temperature=self.temperature, choices=choices, counts=counts
         )
-        self.counts.update(replies=malformed + (answer is not None), malformed=malformed)
-        return answer
 
     def count(self, malformed: bool) -> None:
         self.counts.update(replies=1, malformed=int(malformed))
 
-    def _messages(self, prompt: str, long: dict[str, str], **fixed: Any) -> list[Message]:
+    def _messages(self, prompt: str, long: Long, **fixed: Any) -> list[Message]:
         budget = self.kit.config.builder.max_prompt_tokens
         return Prompt(prompt).fit(
             self.kit.models["builder"], budget, long, about=self.kit.about, tools=self.kit.tools, **fixed

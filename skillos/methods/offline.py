@@ -16,7 +16,7 @@ from pydantic import Field
 from skillos import seeds
 from skillos.agents import Context, Episode, Executor
 from skillos.concurrency import together
-from skillos.envs import Env, Task
+from skillos.envs import Env, Task, identity
 from skillos.errors import Fault, InputError, Stopped
 from skillos.faults import MissingBudget, retried
 from skillos.files import write_text
@@ -172,9 +172,23 @@ def gain(new: Sequence[Episode | None], old: Sequence[Episode | None]) -> int:
     return sum(won(a) - won(b) for a, b in zip(new, old, strict=True) if a and b)
 
 
-async def prepare(method: OfflineMethod, env: Env, executor: Executor, folder: Path, seed: int) -> None:
-    """Let `method` build its library. Calling again with `folder` resumes."""
+async def prepare(
+    method: OfflineMethod,
+    env: Env,
+    executor: Executor,
+    folder: Path,
+    seed: int,
+    elsewhere: Sequence[Task] = (),
+) -> None:
+    """Let `method` build its library. Calling again with `folder` resumes.
+
+    `elsewhere` has the tasks of other benchmarks on which the library will be tested.
+    """
     tested = {*env.tasks("test"), *env.tasks(env.split)}
+    if stems := {identity.stem(task.text) for task in elsewhere}:
+        tested |= {
+            task for task in (*env.tasks("train"), *env.tasks("val")) if identity.stem(task.text) in stems
+        }
     train, val = (_untested(env, split, tested, seed) for split in ("train", "val"))
     cache = CallCache(folder / "memo.jsonl")
     kit = replace(method.kit, models=CachedModels(method.kit.models, cache))

@@ -12,14 +12,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from skillos import plugins
-from skillos.agents.judges import ContentJudge
+from skillos.agents.judges import ContentJudge, OutcomeJudge, truth
 from skillos.config import Config
 from skillos.errors import InputError
 from skillos.llm.roles import Models
 from skillos.rewards.compression import Compression, papers_compression
 from skillos.rewards.content import Content
 from skillos.rewards.function_call import FunctionCall
-from skillos.rewards.task import task
+from skillos.rewards.task import Rejudged, task
 from skillos.stream.records import Record
 
 
@@ -51,13 +51,13 @@ class Term:
         return float(value)
 
 
-def make_terms(models: Models, replay: Score | None = None) -> list[Term]:
-    """`replay` scores the term of that name, which needs the environment."""
+def make_terms(models: Models, replay: Score | None = None, prompts: str = "generic") -> list[Term]:
+    """`replay` scores the term of that name, which needs the environment. So do the judge's `prompts`."""
     weights = models.config.rewards
     budget = Compression(models.config.curator.max_prompt_tokens)
     compression: Score = budget if weights.compression_over == "budget" else papers_compression
     terms = [
-        Term("task", weights.task, task, delay=1),
+        Term("task", weights.task, _task(models, prompts), delay=1),
         Term("function_call", weights.function_call, FunctionCall(weights.silence)),
         Term("compression", weights.compression, compression),
     ]
@@ -73,9 +73,17 @@ def make_terms(models: Models, replay: Score | None = None) -> list[Term]:
     return terms
 
 
+def _task(models: Models, prompts: str) -> Score:
+    config = models.config
+    if config.rewards.truth in (None, config.judge.truth):
+        return task
+    return Rejudged(truth if config.rewards.truth else OutcomeJudge(models["judge"], config.judge, prompts))
+
+
 def needs(config: Config) -> list[str]:
     """The roles that the reward asks. A mistake in a term's `_target_` or keywords is raised here."""
     roles = ["content_judge"] if config.rewards.content else []
+    roles += ["judge"] if config.rewards.truth is False else []
     for name, options in _custom(config).items():
         declared = _declared(name, options)
         plugins.factory(_key(name), options, given=1 if declared else 0)

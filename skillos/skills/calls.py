@@ -21,6 +21,7 @@ _XML_ARGUMENT = re.compile(
 )
 _WRAPPING = re.compile(r"\A(?:```\w*|<\|python_tag\|>|\[TOOL_CALLS\])\s*|```\Z")
 _UNTAGGED = re.compile(r'"name"\s*:\s*"\w+_skill"|<function=\w+_skill>')
+_BARE = re.compile(r'\[?\s*\{\s*"name"\s*:\s*"[^"]{1,200}"\s*,\s*"(?:arguments|parameters)"')
 _BROKEN_CALL_END = re.compile(r"</tool_call>|(?=<tool_call>)|(?=</think>)|\Z")
 
 
@@ -56,9 +57,9 @@ def parse_calls(text: str) -> list[Call]:
 
 def _untagged(answer: str) -> list[Call]:
     """Calls that are the whole answer run. One amid prose may be an example, but is no silence either."""
-    if not _UNTAGGED.search(answer):
-        return []
     bare = _WRAPPING.sub("", answer).strip()
+    if not (_UNTAGGED.search(answer) or _BARE.match(bare)):
+        return []
     with suppress(ValueError, RecursionError):
         value, end, _ = read_value(bare)
         if end == len(bare) and len(values := value if isinstance(value, list) else [value]) <= MAX_CALLS:

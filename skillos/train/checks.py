@@ -72,6 +72,10 @@ def _check_sampling(config: Config) -> None:
         raise InputError(
             "training needs curator.top_p=1 and curator.top_k=0: the loss assumes every token can be drawn"
         )
+    if curator.constrained:
+        raise InputError(
+            "curator.constrained is for evaluation and serving: training rewards the form of a call"
+        )
     if curator.adapter or curator.custom:
         raise InputError("training starts from a whole model: leave out curator.adapter and curator.custom")
     if config.backend == "torch" and config.role("curator").base_url and not train.lora:

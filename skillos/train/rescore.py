@@ -103,7 +103,8 @@ class Marker:
 
     def _terms(self) -> list[Term]:
         config = self.models.config
-        terms = make_terms(self.models, _unsaved if config.rewards.replay else None)
+        prompts = self._env(config.env.get("name", "custom")).prompts if config.rewards.truth is False else ""
+        terms = make_terms(self.models, _unsaved if config.rewards.replay else None, prompts)
         return [replace(term, delay=0) for term in terms] if config.train.estimator == "branch" else terms
 
     async def _scores(self, entry: Entry, terms: Sequence[Term]) -> dict[str, float | None]:

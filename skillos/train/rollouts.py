@@ -42,7 +42,7 @@ class Rollouts:
         self.plays = not isinstance(self.executor, Recorded)
         self.replayer = make_replayer(env, models)
         self._replay = ReplayGain(self.replayer) if self.replayer and config.rewards.replay else None
-        self.terms: list[Term] = make_terms(models, self._replay)
+        self.terms: list[Term] = make_terms(models, self._replay, env.prompts)
 
     @cached_property
     def groups(self) -> Groups:

@@ -206,8 +206,31 @@ async def test_any_levels_can_be_given_but_never_the_draft(tmp_path, levels):
     context = await method.recall(Task("t", "cool some wine"), 0)
     assert set(map(level_of, context.skills)) == set(method.levels) and "DRAFTED" not in context.text
     assert all("wine" in plan.description for plan in only("plan", context.skills))
-    assert len(builder.requests) == (2 if set(method.levels) - {"plan"} else 0)
-    assert all(prompt.count("description: cool some wine") == 3 for prompt in asked(builder, DRAFT))
+    assert len(builder.requests) == (2 if method.levels else 0)
+    assert all(prompt.count("description: cool some wine") == 1 for prompt in asked(builder, DRAFT))
+    assert all("1. warm food DRAFTED" in prompt for prompt in asked(builder, SELECT))
+
+
+async def test_a_plan_reaches_the_executor_only_if_it_is_near_and_selected(tmp_path):
+    method, builder = await run(tmp_path, train_tasks=6, levels=["plan"])
+    assert not (await method.recall(Task("t", "paint the fence"), 0)).skills and not asked(builder, DRAFT)
+    assert len((await method.recall(Task("t", "cool some wine in ice"), 0)).skills) == 1
+    method, _ = await run(tmp_path / "other", {SELECT: {"names": []}}, train_tasks=6, levels=["plan"])
+    assert not (await method.recall(Task("t", "cool some wine in ice"), 0)).skills
+
+
+@pytest.mark.parametrize(
+    ("written", "tool"), [("go", "go to"), ("Go to", "go to"), ("heat <object>", "heat"), ("heat()", "heat")]
+)
+async def test_a_tool_is_known_however_the_builder_writes_it(tmp_path, written, tool):
+    method, _ = await run(tmp_path, {FUNCTIONAL: add(tools=[written])})
+    assert list(map(tools_of, only("functional", method.skills))) == [{tool}]
+
+
+async def test_what_a_filter_drops_is_shown_with_its_reason(tmp_path):
+    await run(tmp_path, {GENERAL: {"reason": "It names one egg.", "passes": False}})
+    dropped = (tmp_path / "dropped/round-1.md").read_text()
+    assert "By the general filter: It names one egg." in dropped and "Heat <object>." in dropped
 
 
 @pytest.mark.parametrize(

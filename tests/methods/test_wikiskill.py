@@ -1,12 +1,13 @@
 import pytest
 from skills_ref import validate
 
+from skillos.agents import Turn
 from skillos.envs import Task
 from skillos.errors import InputError
 from skillos.methods.wikiskill.workspace import Patch, patched
 from skillos.skills import SkillRepo
 from skillos.skills.calls import format_call
-from tests.methods.building import Kitchen, Rule, answering, asked, build, names, stored
+from tests.methods.building import Kitchen, Rule, answering, asked, build, library, names, stored
 
 MAINTAINER, PROPOSER = "You keep a wiki", "You propose one change"
 WIKI = {
@@ -68,25 +69,61 @@ async def test_a_perfect_executor_needs_no_skill(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("reply", "decision"),
+    "reply",
     [
-        (finish("no_action"), "no action"),
-        (finish(), "inapplicable"),
-        (finish(name="new", body=""), "inapplicable"),
-        (finish("patch", name="absent", patches=[patch("append", "x")]), "inapplicable"),
-        (finish("patch", patches=[patch("append", "COOL"), patch("replace", "x", "absent")]), "inapplicable"),
-        (finish("patch", patches=[patch("replace", "", "---")]), "inapplicable"),
-        (
-            finish("patch", patches=[patch("insert_after", "allowed-tools: Bash", "name: cook")]),
-            "inapplicable",
-        ),
+        finish(),
+        finish(name="new", body=""),
+        finish("patch", name="absent", patches=[patch("append", "x")]),
+        finish("patch", patches=[patch("append", "COOL"), patch("replace", "x", "heat It")]),
+        finish("patch", patches=[patch("replace", "", "---")]),
+        finish("patch", patches=[patch("insert_after", "allowed-tools: Bash", "name: cook")]),
     ],
 )
-async def test_what_cannot_apply_costs_no_validation_and_changes_nothing(tmp_path, reply, decision):
-    method, _, executor = await run(tmp_path, [finish(), reply], iterations=2)
-    assert [skill.body for skill in method.skills] == ["HEAT it."]
-    assert sum(task.id.startswith("val") for task, *_ in executor.calls) == 12
-    assert f"## Iteration 1: {decision}" in (tmp_path / "wiki/skill-impact.md").read_text()
+async def test_the_proposer_hears_of_what_cannot_apply_and_loses_no_iteration(tmp_path, reply):
+    method, builder, executor = await run(
+        tmp_path, [finish(), reply, finish(body="HEAT, COOL")], iterations=2
+    )
+    assert "That cannot apply" in asked(builder, PROPOSER)[-1]
+    assert [(skill.name, skill.body) for skill in method.skills] == [("cook", "HEAT, COOL")]
+    assert sum(task.id.startswith("val") for task, *_ in executor.calls) == 18
+
+
+async def test_long_episodes_cost_no_trace_no_quoted_skill_and_no_reasoning(tmp_path):
+    executor = Rule(knows, lambda task, _: (Turn("go", "You see a shelf. " * 30),) * 30)
+    thought = format_call("read_file", {"thought": "OWN IDEA", "path": "skills/cook/SKILL.md"})
+    body = "HEAT " + "first, " * 100 + "QUOTE ME " + "then, " * 100
+    reads = [read(f"raw/1/{n}.md") for n in range(4)]
+    replies = iter(
+        [finish(body=body), reads[0], reads[1], "PROSE" + thought, *reads[2:], finish("no_action")]
+    )
+    builder = answering({MAINTAINER: WIKI, PROPOSER: lambda _: next(replies)})
+    config = {"builder": {"max_prompt_tokens": 3000}}
+    await build("wikiskill", tmp_path, executor, builder, config=config, must_read=0, iterations=2)
+    first = asked(builder, MAINTAINER)[0]
+    assert [first.count(text) for text in ("=== raw/0/", "Result: failure", "[...]")] == [5, 5, 5]
+    last = asked(builder, PROPOSER)[-1]
+    assert (
+        body.strip() in last and "OWN IDEA" in last and "PROSE" in last and last.count("Result: Task:") == 4
+    )
+
+
+async def test_a_given_library_is_the_start_or_is_used_as_it_is(tmp_path):
+    given = library(tmp_path / "given", cook="HEAT it.")
+    method, builder, executor = await run(tmp_path / "a", [], library=given, iterations=0)
+    assert (names(method.skills), builder.requests, executor.calls) == (["cook"], [], [])
+    method, *_ = await run(
+        tmp_path / "b", [finish("patch", patches=[patch("append", "COOL")])], library=given
+    )
+    assert SkillRepo.load(tmp_path / "b/skills")["cook"].body == "HEAT it.\nCOOL"
+    assert SkillRepo.load(given)["cook"].body == "HEAT it."
+
+
+async def test_the_proposer_is_held_to_the_calls_that_are_of_use(tmp_path):
+    _, builder, _ = await run(
+        tmp_path, [read("raw/0/0.md"), read("raw/0/1.md"), finish()], must_read=1, proposer_turns=3
+    )
+    held = [[each["function"]["name"] for each in request.calls] for request in builder.requests[1:]]
+    assert held == [["read_file"], ["read_file", "finish"], ["finish"]]
 
 
 def test_the_three_patches():

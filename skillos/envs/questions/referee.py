@@ -17,7 +17,7 @@ class Mark(BaseModel):
 async def marked_right(model: Model, budget: int, question: str, reference: str, reply: str) -> bool:
     long = {"reply": reply, "question": question, "reference": reference}
     messages = Prompt("reasoning/referee").fit(model, budget, long)
-    mark, _ = await ask(model, messages, Mark, seeds.derive(question, reply))
+    mark = await ask(model, messages, Mark, seeds.derive(question, reply))
     if mark is None:  # the truth is then unknown, which is not the executor's failure
         raise Fault("the judge gave no readable mark for env.grader=judge")
     return mark.success

@@ -10,13 +10,14 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pydantic import PositiveInt
 
 from skillos import seeds
 from skillos.envs.base import Env
 from skillos.envs.game import Game, Observation, Task
+from skillos.envs.splits import assign, pick
 from skillos.errors import InputError, unknown
 from skillos.skills import Skill
 from skillos.skills.bm25 import terms
@@ -48,6 +49,10 @@ class Routing(Env):
     category_column: str = "category"
     seed: int = 0
     """Decides the private rule and the splits."""
+    split_by: Literal["category", "message"] = "category"
+    """What is held out. With `message`, a method can study the rule of the test's categories beforehand."""
+    categories: PositiveInt | None = None
+    """Use only this many, drawn by the seed. Default: all."""
     stream_categories: PositiveInt = 6
     stream_messages: PositiveInt = 10
     """Messages per category in an evaluation stream."""
@@ -61,17 +66,14 @@ class Routing(Env):
     poses: ClassVar = True
 
     def tasks(self, split: str) -> list[Task]:
-        if split == "all":
-            return list(self._tasks)
-        categories = set(self._categories(split))
-        return [task for task in self._tasks if task.family in categories]
+        chosen = {task for messages in self._split(split).values() for task in messages}
+        return [task for task in self._tasks if task in chosen]
 
     def stream(self, split: str, seed: int) -> list[Task]:
         """A few categories with several messages of each, shuffled, so that what is learnt comes up again."""
-        rng, categories = seeds.rng(seed, "order"), self._categories(split)
+        rng, categories = seeds.rng(seed, "order"), list(self._split(split).values())
         tasks = []
-        for category in rng.sample(categories, min(self.stream_categories, len(categories))):
-            messages = self._by_category[category]
+        for messages in rng.sample(categories, min(self.stream_categories, len(categories))):
             tasks += rng.sample(messages, min(self.stream_messages, len(messages)))
         rng.shuffle(tasks)
         return tasks
@@ -101,7 +103,8 @@ class Routing(Env):
         groups = defaultdict(list)
         for task in self._tasks:
             groups[task.family].append(task)
-        return {name: groups[name] for name in sorted(groups, key=lambda name: seeds.derive(self.seed, name))}
+        names = sorted(groups, key=lambda name: seeds.derive(self.seed, name))
+        return {name: groups[name] for name in names[: self.categories]}
 
     @cached_property
     def _teams(self) -> dict[str, str]:
@@ -110,6 +113,19 @@ class Routing(Env):
             team for r in range(len(self._by_category)) for team in seeds.rng(self.seed, r).sample(TEAMS, 6)
         ]
         return dict(zip(self._by_category, deck, strict=False))
+
+    def _split(self, split: str) -> dict[str, list[Task]]:
+        """Its messages, by category."""
+        if self.split_by == "category" or split == "all":
+            return {name: self._by_category[name] for name in self._categories(split)}
+        tasks = [task for messages in self._by_category.values() for task in messages]
+        texts, shares = [task.text for task in tasks], {"test": HELD_OUT, "val": HELD_OUT}
+        chosen = set(pick(tasks, assign(texts, ["train"] * len(texts), shares, self.seed), split, self.path))
+        return {
+            name: kept
+            for name, each in self._by_category.items()
+            if (kept := [t for t in each if t in chosen])
+        }
 
     def _categories(self, split: str) -> list[str]:
         names = list(self._by_category)

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 
 import torch
 
@@ -77,22 +77,28 @@ class LocalModel:
 
     @cached_property
     def chat(self) -> Chat:
-        return Chat(self.network.tokenizer, self.settings.thinking)
+        return self._chat(self.settings.thinking)
 
     async def generate(self, request: Request) -> Reply:
-        prompt = self.chat.encode(request.messages)
+        thinking = self.settings.thinking if request.thinking is None else request.thinking
+        prompt = self._chat(thinking).encode(request.messages, request.tools if request.offers_tools else ())
         room = min(self.settings.max_tokens, self.network.context - len(prompt))
         if room < 1:
             return Reply("", "overflow")
         sampling = Sampling(self._temperature(request), self.settings.top_p, self.settings.top_k)
         work = Generate(self.network, self.settings.adapter, sampling, self.settings.concurrency)
         draft = Draft(prompt, room, random.Random(request.seed), self.chat.encode_text(request.prediction))
+        if (request.schema or request.calls) and self.settings.constrained:
+            draft.constraint = self.network.grammars.constraint(
+                request, thinking, self.chat.opens_thinking(prompt)
+            )
         await self.batcher.submit(work, draft, len(prompt) + room)
+        shortened = draft.constraint and draft.constraint.shortened
         sampled = Sampled(prompt, tuple(draft.reply), tuple(draft.logprobs))
-        return self.chat.reply(sampled, ended=draft.reply[-1] in self.network.stop_tokens)
+        return self.chat.reply(sampled, ended=draft.reply[-1] in self.network.stop_tokens and not shortened)
 
     async def choose(self, request: Request, lead_in: str, options: Sequence[str]) -> Reply:
-        prompt = self._unthinking.encode(request.messages)
+        prompt = self._chat(False).encode(request.messages)
         start, *endings = continuations(self._encode, f"{lead_in} ".lstrip(), options)
         if len(prompt + start) + max(map(len, endings)) > self.network.context:
             return Reply("", "overflow")
@@ -110,7 +116,9 @@ class LocalModel:
             start, text, *options = continuations(
                 self._encode, target.lead_in, [target.text, *target.options]
             )
-            paths.append(path_of(self._unthinking.encode(target.messages) + start, text, options))
+            paths.append(
+                path_of(self._chat(False).encode(target.messages, target.tools) + start, text, options)
+            )
         if max(len(path.tokens) for path in paths) >= self.network.context:
             return Scores(())
         likelihoods = tuple(map(likelihood, paths, await self._read(paths)))
@@ -127,8 +135,9 @@ class LocalModel:
         return await self.batcher.submit(work, paths, max(len(path.tokens) for path in paths))
 
     @cached_property
-    def _unthinking(self) -> Chat:
-        return Chat(self.network.tokenizer, thinking=False)
+    def _chat(self) -> Callable[[bool], Chat]:
+        """With thinking on or off."""
+        return cache(partial(Chat, self.network.tokenizer))
 
     @cached_property
     def _encode(self) -> Callable[[str], Tokens]:

@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoTokenizer
 from skillos.config.roles import Source
 from skillos.errors import InputError
 from skillos.llm.local import agreement
+from skillos.llm.local.grammar import Grammars
 from skillos.llm.local.loading import load, load_weights, reading
 
 
@@ -54,6 +55,10 @@ class Network:
     @cached_property
     def stop_tokens(self) -> frozenset[int]:
         return frozenset(self.model.generation_config.eos_token_id)
+
+    @cached_property
+    def grammars(self) -> Grammars:
+        return Grammars(self.tokenizer, self.config.vocab_size, [self.tokenizer.eos_token_id])
 
     def add_adapter(self, key: str, lora: Any) -> None:
         """A new adapter to train, from a `peft.LoraConfig` with no dropout or variant."""

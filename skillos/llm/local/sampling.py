@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from transformers import TopKLogitsWarper, TopPLogitsWarper
 
+from skillos.llm.local.grammar import Constraint
 from skillos.llm.local.packing import Tokens, pack, packable
 from skillos.llm.local.scoring import logits_of
 
@@ -37,6 +38,7 @@ class Draft:
     max_tokens: int
     rng: random.Random
     prediction: Tokens = ()
+    constraint: Constraint | None = None
     reply: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     row: int = 0
@@ -149,6 +151,10 @@ def _read_prompts(model: Any, prompts: Sequence[Tokens]) -> tuple[Tensor, Any, T
 
 def _draw(logits: Tensor, rows: Sequence[Draft], sampling: Sampling) -> None:
     """Add one token to each row, with its log-probability at the sampling temperature."""
+    for scores, row in zip(logits, rows, strict=True):
+        if row.constraint:
+            allowed = row.constraint.allowed(row.max_tokens - len(row.reply))
+            scores.masked_fill_(~allowed[: len(scores)].to(scores.device), -torch.inf)
     logprobs = (logits / (sampling.temperature or 1)).log_softmax(-1)
     if sampling.temperature == 0:
         tokens = logprobs.argmax(-1, keepdim=True)
@@ -159,6 +165,8 @@ def _draw(logits: Tensor, rows: Sequence[Draft], sampling: Sampling) -> None:
     for row, token, logprob in zip(rows, tokens.tolist(), logprobs.gather(1, tokens).tolist(), strict=True):
         row.reply += token
         row.logprobs += logprob
+        if row.constraint:
+            row.constraint.take(*token)
 
 
 def draw_from(logprobs: Tensor, uniforms: Sequence[float]) -> Tensor:

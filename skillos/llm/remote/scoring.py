@@ -50,7 +50,9 @@ async def score(server: Server, settings: Role, targets: Sequence[Target]) -> Sc
 
 def _paths(settings: Role, targets: Sequence[Target]) -> list[Path]:
     vocabulary = tokens.vocabulary(settings.tokenizer, settings.model)
-    prompts = [vocabulary and vocabulary.render(defused(target.messages), False) for target in targets]
+    prompts = [
+        vocabulary and vocabulary.render(defused(target.messages), False, target.tools) for target in targets
+    ]
     if not vocabulary or not all(prompts):
         raise InputError(
             f"replay needs the tokenizer and chat template of {settings.model}: set executor.tokenizer"

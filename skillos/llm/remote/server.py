@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 from skillos import secrets
 from skillos.config.roles import Source
 from skillos.errors import Fault, InputError
-from skillos.llm.remote.wire import HOSTED, ModelList
+from skillos.llm.remote.wire import HOSTED, OWNERS, ModelList
 
 log = logging.getLogger(__name__)
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -30,6 +30,7 @@ REST_SECONDS = 60
 """How long a replica that has failed is tried only after the others."""
 
 OUT_OF_TOKENS = "out of tokens"
+_DELAY = re.compile(rb'"retryDelay":\s*"([\d.]+)s"')
 _OVERFLOW = re.compile(
     "maximum context length|context_length_exceeded|exceeds? the (available )?context"
     "|max_tokens must be at least 1|input token count.*exceeds"
@@ -62,6 +63,12 @@ class _Client(openai.AsyncOpenAI):
         return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "skillos"}
 
 
+async def _note_delay(response: Any) -> None:
+    """Gemini says in the body of a 429 how long to wait, and the client looks only at the header."""
+    if response.status_code == 429 and (delay := _DELAY.search(await response.aread())):
+        response.headers.setdefault("retry-after", delay[1].decode())
+
+
 class Server:
     """One address. It connects at the first request, and again after `close`, on whichever loop then runs."""
 
@@ -86,15 +93,15 @@ class Server:
 
     async def describe(self) -> tuple[str, int | None]:
         """The provider, and the model's context length where that is known."""
-        provider, context = self.settings.provider, self.settings.context
+        provider, context = str(self.settings.provider), self.settings.context
         if provider == "auto":
-            provider = HOSTED.get(urlsplit(self.url).hostname or "", provider)  # type: ignore[assignment]
+            provider = HOSTED.get(urlsplit(self.url).hostname or "", provider)
         if provider not in ("auto", "vllm"):
             return provider, context
         listing = await self.listing()
         if provider == "auto":
             owners = {card.owned_by for card in listing.data}
-            provider = "vllm" if "vllm" in owners else "llamacpp" if "llamacpp" in owners else "generic"
+            provider = next((OWNERS[owner] for owner in OWNERS if owner in owners), "generic")
         return provider, context or listing.contexts.get(self.settings.model or "")
 
     async def ask(self, path: str, body: dict[str, Any], shape: type[Shape]) -> Shape:
@@ -144,7 +151,7 @@ class Server:
             max_retries=self.settings.retries,
             timeout=openai.Timeout(self.settings.timeout, connect=CONNECT_SECONDS, pool=None),
             # With hundreds of requests in flight, the default pool takes three times the CPU.
-            http_client=openai.DefaultAioHttpClient(),
+            http_client=openai.DefaultAioHttpClient(event_hooks={"response": [_note_delay]}),
         )
 
     @cached_property

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 
 from skillos.config.roles import Role
 from skillos.llm.base import Message, Reply, Request, Usage, defuse
+from skillos.llm.tools import call_schema
 from skillos.skills.calls import format_call
 
 HOSTED = {
@@ -17,9 +18,13 @@ HOSTED = {
     "api.anthropic.com": "generic",
 }
 
+OWNERS = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llamacpp", "library": "ollama"}
+"""Each server by whom its list of models gives as their owner."""
 _OPEN_WEIGHTS = {"max_tokens", "seed", "top_k", "min_p", "chat_template_kwargs", "response_format"}
 ACCEPTED = {
     "vllm": _OPEN_WEIGHTS | {"repetition_penalty"},
+    "sglang": _OPEN_WEIGHTS | {"repetition_penalty"},
+    "ollama": {"max_tokens", "seed", "response_format"},
     "llamacpp": _OPEN_WEIGHTS | {"repeat_penalty"},
     "transformers": {"max_tokens", "seed", "chat_template_kwargs", "generation_config"},
     "openai": {"max_completion_tokens", "seed", "response_format"},
@@ -49,25 +54,26 @@ def unsent(body: dict[str, Any]) -> set[str]:
 def chat_body(provider: str, settings: Role, request: Request, max_tokens: int) -> dict[str, Any]:
     """Neutral values are sent too, since a server fills a gap from the model's own generation config."""
     temperature = settings.temperature if request.temperature is None else request.temperature
+    thinking = settings.thinking if request.thinking is None else request.thinking
     optional = {
         "max_tokens": max_tokens,
         "max_completion_tokens": max_tokens,
         "seed": request.seed % (2**32 - 1) if provider == "llamacpp" else request.seed,
-        "top_k": settings.top_k,
+        "top_k": settings.top_k or (-1 if provider == "sglang" else 0),
         "min_p": 0.0,
         "repetition_penalty": 1.0,
         "repeat_penalty": 1.0,
-        "chat_template_kwargs": {"enable_thinking": settings.thinking},
+        "chat_template_kwargs": {"enable_thinking": thinking},
         "generation_config": json.dumps(
             {"do_sample": temperature > 0, "top_k": settings.top_k, "repetition_penalty": 1.0}
         ),
-        "response_format": request.schema
-        and {"type": "json_schema", "json_schema": {"name": "answer", "schema": request.schema}},
+        "response_format": _response_format(provider, request) if settings.constrained else None,
     }
     body = {
         "model": settings.model,
         "messages": defused(request.messages),
         "tools": list(request.tools) or None,
+        "tool_choice": "required" if request.calls and request.tools else None,
         "temperature": temperature,
         # Claude refuses it beside a temperature.
         "top_p": None if provider == "generic" and settings.top_p == 1 else settings.top_p,
@@ -75,6 +81,14 @@ def chat_body(provider: str, settings: Role, request: Request, max_tokens: int) 
         **settings.extra_body,
     }
     return {name: value for name, value in body.items() if value is not None}
+
+
+def _response_format(provider: str, request: Request) -> dict[str, Any] | None:
+    """Calls are asked for as a JSON list, which needs no tool parser. OpenAI takes only an object."""
+    schema = request.schema
+    if request.calls and not request.tools and provider != "openai":
+        schema = {"type": "array", "items": call_schema(request.calls), "minItems": 1}
+    return schema and {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
 
 
 class Card(BaseModel):
@@ -107,7 +121,7 @@ class Function(BaseModel):
         return format_call(self.name, arguments)
 
 
-class ToolCall(BaseModel):
+class ToolCall(BaseModel, extra="allow"):
     function: Function
 
 
@@ -189,7 +203,9 @@ class ChatCompletion(BaseModel):
     def reply(self) -> Reply:
         choice = self.choices[0]
         stop: Any = "length" if choice.finish_reason == "length" else "end"
-        return Reply((choice.message or Said()).text, stop, (self.usage or Tokens()).usage)
+        said = choice.message or Said()
+        calls = tuple(call.model_dump(exclude_none=True) for call in said.tool_calls or ())
+        return Reply(said.text, stop, (self.usage or Tokens()).usage, native_calls=calls)
 
 
 class Logprob(BaseModel):

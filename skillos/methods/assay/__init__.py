@@ -104,7 +104,9 @@ class Assay(AssaySettings):
         context = await self._context(task, skills, seeds.derive(seed, task.id, repeat))
         # A greedy executor draws nothing at random, so masks that leave it the same prompt share one episode.
         return Attempt(
-            task, replace(context, temperature=self.temperature), repeat if self.temperature else 0
+            task,
+            replace(context, temperature=self.temperature, thinking=self.thinking),
+            repeat if self.temperature else 0,
         )
 
     async def _trial(

@@ -28,6 +28,11 @@ class Effects:
     def spread(self) -> np.ndarray:
         return np.ptp(self.cells, axis=1)
 
+    def idle(self, below: float, proven: bool) -> np.ndarray:
+        """Whether each skill's overall effect is nearer to 0 than `below`; if `proven`, beyond doubt."""
+        may_help = (self.overall + self.overall_margins >= below) | (self.cells > self.margins).any(axis=1)
+        return (abs(self.overall) < below) & ~(may_help & proven)
+
 
 def random_masks(rng: np.random.Generator, tasks: int, count: int, skills: int, keep: float) -> np.ndarray:
     """The paper's: the same masks for every task, given that each skill is both present and absent."""

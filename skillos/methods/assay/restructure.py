@@ -48,7 +48,8 @@ class Restructuring:
         overall = dict(zip(skills, effects.overall, strict=True))
         # The variants of a split are unmeasured and alike by design, so neither later step touches them.
         measured = [skill for skill in library if skill in overall]
-        active = [skill for skill in measured if abs(overall[skill]) >= self.keys.retire_below - EXACT]
+        idle = effects.idle(self.keys.retire_below - EXACT, self.keys.retire == "proven")
+        active = [skill for skill in measured if not idle[skills.index(skill)]]
         fates |= {skill.name: "retired" for skill in measured if skill not in active}
         fates |= await self._merge(sorted(active, key=lambda skill: -overall[skill]))
         self.builder.counts.update(fate.split()[0] for fate in fates.values())

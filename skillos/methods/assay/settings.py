@@ -29,6 +29,8 @@ class AssaySettings(OfflineMethod, Retrieving):
     """The chance that a mask keeps a skill."""
     temperature: NonNegativeFloat = 0.0
     """Of the executor, on development tasks."""
+    thinking: bool = False
+    """The same. The paper measures without it."""
     estimator: Literal["paper", "regression"] = "paper"
     """`regression` also draws balanced masks."""
 
@@ -42,6 +44,8 @@ class AssaySettings(OfflineMethod, Retrieving):
     """Splits tried at most, largest spread first."""
     retire_below: Share = 0.10
     """A skill whose overall effect is nearer to 0 than this is retired."""
+    retire: Literal["paper", "proven"] = "paper"
+    """`proven` also keeps a skill whose interval allows such a gain, or that surely helps some task."""
     merge_cosine: Share = 0.85
     """Of skills this alike, only the most helpful is kept."""
 

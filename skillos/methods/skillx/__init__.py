@@ -65,6 +65,8 @@ class SkillX(SkillXSettings):
             shortest.setdefault(episode.task.id, episode)
         extractor = Extractor(builder, self.skills, self.observation_tokens)
         found = await each("skillx: extracting", extractor, list(shortest.values()))
+        if extractor.dropped:
+            build.write(f"dropped/round-{number}.md", "\n".join(sorted(extractor.dropped)))
         changes = [change for some in found for change in some]
         return await updated(builder, self.skills, changes, self.cluster_distance, self.cluster_size)
 

@@ -1,7 +1,7 @@
 """From one successful episode to a plan, functional skills and atomic skills, each filtered."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -12,7 +12,15 @@ from skillos.agents import Context, Episode
 from skillos.concurrency import together
 from skillos.llm.prompt import cut_middle
 from skillos.methods.builder import Answer, Builder, Text
-from skillos.methods.skillx.library import ToolDraft, at_level, only, tools_of, tools_used, vectors
+from skillos.methods.skillx.library import (
+    ToolDraft,
+    at_level,
+    only,
+    tool_named,
+    tools_of,
+    tools_used,
+    vectors,
+)
 from skillos.skills import Skill
 
 MAX_STEPS = 30
@@ -65,16 +73,22 @@ class Extractor:
     builder: Builder
     library: Sequence[Skill]
     observation_tokens: int
+    dropped: list[str] = field(default_factory=list)
+    """What the filters have left out, with their reasons."""
 
     async def __call__(self, episode: Episode) -> list[ProposedChange]:
         long = {"trajectory": await self._shortened(episode), "task": episode.task.text}
-        plan = await self.builder.ask("skillx/plan", Plan, long)
+        plan = await self.builder.ask("skillx/plan", Plan, long, self._tools)
         found = await together(self._functional(long, str(step)) for step in (plan.steps if plan else []))
         covered = {tool for change in found if change for tool in tools_of(change.new)}
         uncovered = sorted(tools_used(episode, self.builder.kit.tools) - covered)
         found += await together(self._atomic(long, tool) for tool in uncovered)
         changes = [change for change in found if change and change.new != change.old]
         return [self._plan(episode, plan), *changes] if plan else changes
+
+    @property
+    def _tools(self) -> dict[str, list[str]]:
+        return {"tools": list(tools)} if (tools := self.builder.kit.tools) else {}
 
     async def _shortened(self, episode: Episode) -> str:
         async def short(text: str) -> str:
@@ -118,30 +132,31 @@ class Extractor:
     ) -> ProposedChange | None:
         """A kept skill comes as a change to itself, since it still covers its tools."""
         long = {**long, "library": Context.of(shown).text, "subject": subject}
-        answer = await self.builder.ask("skillx/extract", ExtractedSkills, long, level=level)
+        answer = await self.builder.ask("skillx/extract", ExtractedSkills, long, self._tools, level=level)
         if answer is None:
             return None
         old = next((skill for skill in shown if skill.name == answer.existing), None)
         if answer.action == "keep" or answer.skill is None:
             self.builder.counts["keep"] += 1
             return ProposedChange(old, old) if old else None
-        tools = [subject] if level == "atomic" else answer.skill.tools if self.builder.kit.tools else []
-        new = at_level(answer.skill.skill(), level, tools)
+        known = self.builder.kit.tools
+        tools = [tool_named(name, known) for name in answer.skill.tools if known]
+        new = at_level(answer.skill.skill(), level, [subject] if level == "atomic" else tools)
         if failed := await self._failed_filter(new, level):
-            self.builder.counts[f"failed_{failed}_filter"] += 1
+            self.builder.counts[f"failed_{failed[0]}_filter"] += 1
+            self.dropped.append(f"## By the {failed[0]} filter: {failed[1]}\n\n{new.text}")
             return None
         old = old if answer.action == "modify" else None
         self.builder.counts["modify" if old else "add"] += 1
         return ProposedChange(new, old)
 
-    async def _failed_filter(self, skill: Skill, level: str) -> str | None:
+    async def _failed_filter(self, skill: Skill, level: str) -> tuple[str, str] | None:
+        """The first filter that drops it, and why."""
         tools = self.builder.kit.tools
-        if level != "atomic" and not await self._passes("general", skill):
-            return "general"
-        if tools and not (tools_of(skill) <= set(tools) and await self._passes("schema", skill)):
-            return "schema"
+        for check in ["general"] * (level != "atomic") + ["schema"] * bool(tools):
+            if check == "schema" and (unknown := tools_of(skill) - set(tools)):
+                return check, f"there is no tool {min(unknown)!r}"
+            answer = await self.builder.ask("skillx/filter", Check, {"skill": skill.prompt_text}, check=check)
+            if not (answer and answer.passes):
+                return check, " ".join(answer.reason.split()) if answer else "its answer could not be read"
         return None
-
-    async def _passes(self, check: str, skill: Skill) -> bool:
-        answer = await self.builder.ask("skillx/filter", Check, {"skill": skill.prompt_text}, check=check)
-        return bool(answer and answer.passes)

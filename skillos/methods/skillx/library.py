@@ -52,9 +52,15 @@ async def vectors(kit: Kit, skills: Sequence[Skill]) -> np.ndarray:
 def tools_used(episode: Episode, tools: Mapping[str, str]) -> set[str]:
     """The verbs that its actions open with. Where there is one tool, every action is a use of it."""
     actions = [turn.action for turn in episode.turns if turn.action]
-    return {
-        tool
-        for tool in tools
-        for action in actions
-        if len(tools) == 1 or re.match(rf"{re.escape(tool)}\b", action, re.IGNORECASE)
-    }
+    return {tool for tool in tools for action in actions if len(tools) == 1 or _opens_with(action, tool)}
+
+
+def tool_named(name: str, tools: Mapping[str, str]) -> str:
+    """The tool that a model means by `go to`, `Heat` or `cd()`. A name that means none stays as it is."""
+    meant = [tool for tool in tools if _opens_with(name.strip(), tool)]
+    meant = meant or [tool for tool in tools if name.strip() and _opens_with(tool, name.strip())]
+    return max(meant, key=len, default=name)
+
+
+def _opens_with(text: str, words: str) -> bool:
+    return bool(re.match(rf"{re.escape(words)}\b", text, re.IGNORECASE))

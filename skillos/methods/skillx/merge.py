@@ -10,7 +10,7 @@ from skillos.agents import Context
 from skillos.methods.builder import Answer, Builder, renamed
 from skillos.methods.offline import each
 from skillos.methods.skillx.extract import ProposedChange
-from skillos.methods.skillx.library import ToolDraft, at_level, level_of, only, tools_of, vectors
+from skillos.methods.skillx.library import ToolDraft, at_level, level_of, only, tool_named, tools_of, vectors
 from skillos.skills import Skill
 
 
@@ -58,6 +58,10 @@ async def _merge(builder: Builder, group: list[Skill]) -> list[Skill]:
     builder.counts["merges"] += 1
     checked = set().union(*map(tools_of, group))
     return [
-        at_level(draft.skill(), level_of(group[0]), checked.intersection(draft.tools) or checked)
+        at_level(
+            draft.skill(),
+            level_of(group[0]),
+            checked & {tool_named(name, builder.kit.tools) for name in draft.tools} or checked,
+        )
         for draft in answer.skills
     ]

@@ -40,12 +40,12 @@ class SkillXSettings(OfflineMethod):
 
     levels: tuple[Level, ...] = ("plan", "functional", "atomic")
     """The levels that reach the executor. All three are built in any case."""
-    plans: NonNegativeInt = 3
-    """Plans retrieved per task."""
+    plans: NonNegativeInt = 1
+    """Plans retrieved per task, as a reference for its draft."""
     per_step: PositiveInt = 4
     """Skills retrieved per drafted step."""
     min_cosine: Share = 0.45
-    """A skill less like the step is not retrieved."""
+    """A skill less like the step, or a plan less like the task, is not retrieved."""
     margin: Share = 0.08
     """Nor is one that is further than this below the step's best."""
     duplicate_cosine: Share = 0.95

@@ -1,4 +1,4 @@
-"""What the executor is given for a task: plans, then skills found for each step of a drafted plan."""
+"""What the executor is given for a task: what the builder selects among a plan and its steps' skills."""
 
 from collections.abc import Sequence
 
@@ -22,18 +22,23 @@ async def skills_for(
     embed = builder.kit.models.embedder.embed
     if plans := only("plan", library):
         cosines = await vectors(builder.kit, plans) @ (await embed([task], queries=True))[0]
-        plans = [plans[i] for i in np.argsort(-cosines, kind="stable")[: keys.plans]]
-    given = plans if "plan" in keys.levels else []
+        nearest = np.argsort(-cosines, kind="stable")[: keys.plans]
+        plans = [plans[i] for i in nearest if cosines[i] >= keys.min_cosine]
+    found = plans if "plan" in keys.levels else []
     skills = [skill for skill in library if level_of(skill) in set(keys.levels) - {"plan"}]
-    if not skills:
-        return given
-    # The draft is a query only: it may be wrong, so the executor never sees it.
+    if not (found or skills):
+        return []
+    # The draft may be wrong, so it guides retrieval and selection, and the executor never sees it.
     draft = await builder.ask("skillx/draft", Plan, {"plans": Context.of(plans).text, "task": task})
-    queries = await embed([str(step) for step in draft.steps] if draft else [task], queries=True)
-    if not (found := [skills[i] for i in retrieve(queries, await vectors(builder.kit, skills), keys)]):
-        return given
-    chosen = await builder.ask("skillx/select", Selection, {"skills": Context.of(found).text, "task": task})
-    return given + [skill for skill in found if chosen is None or skill.name in chosen.names]
+    steps = [str(step) for step in draft.steps] if draft else []
+    if skills:
+        rows = retrieve(await embed(steps or [task], queries=True), await vectors(builder.kit, skills), keys)
+        found = found + [skills[i] for i in rows]
+    if not found:
+        return []
+    long = {"skills": [skill.prompt_text for skill in found], "task": task, "steps": steps}
+    chosen = await builder.ask("skillx/select", Selection, long, {"names": [skill.name for skill in found]})
+    return [skill for skill in found if chosen is None or skill.name in chosen.names]
 
 
 def retrieve(queries: np.ndarray, rows: np.ndarray, keys: SkillXSettings) -> list[int]:

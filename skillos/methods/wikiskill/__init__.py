@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import unified_diff
+from pathlib import Path
 from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -13,20 +14,23 @@ from skillos.envs import Task
 from skillos.errors import InputError
 from skillos.llm.prompt import cut_middle
 from skillos.methods.builder import Builder
-from skillos.methods.offline import Attempt, BuildContext, OfflineMethod, gain, success, won
+from skillos.methods.offline import Attempt, BuildContext, OfflineMethod, gain, repo_of, success, won
 from skillos.methods.wikiskill.maintainer import maintain
 from skillos.methods.wikiskill.proposer import Proposal, Proposer
 from skillos.methods.wikiskill.workspace import IMPACT, Workspace
 from skillos.progress import console
 from skillos.skills import Skill, SkillRepo
+from skillos.stream.method import given_library
 
 Scores = list[Episode | None]
 
 
 @dataclass
 class WikiSkill(OfflineMethod):
-    iterations: PositiveInt = 8
-    """Proposals at most."""
+    library: Path | None = None
+    """A folder of skills to start from. It is only read."""
+    iterations: NonNegativeInt = 8
+    """Proposals at most. 0 uses `library` as it is."""
     train_tasks: PositiveInt = 39
     """Training tasks, all run in each iteration."""
     val_tasks: PositiveInt = 18
@@ -44,13 +48,19 @@ class WikiSkill(OfflineMethod):
     wiki_access: tuple[Literal["proposer", "executor"], ...] = ("proposer",)
     """The ablation. The executor would see the wiki in training episodes only; with nobody, none is kept."""
 
+    def __post_init__(self) -> None:
+        if not self.iterations and not self.library:
+            raise InputError("method.wikiskill.iterations=0 needs method.wikiskill.library")
+        self.skills = list(given_library(self.kit, self.library)) if self.library else []
+
     async def recall(self, task: Task, seed: int) -> Context:
         return Context.of(self.skills)
 
     async def prepare(self, build: BuildContext) -> SkillRepo:
         space = Workspace(build.write)
-        self.skills = []
-        best = await self._validate(build, self.skills)
+        for skill in self.skills:
+            space.write(f"skills/{skill.name}/SKILL.md", skill.text)
+        best = await self._validate(build, self.skills) if self.iterations else []
         for iteration in range(self.iterations):
             if success(best) == 1:
                 break
@@ -58,16 +68,15 @@ class WikiSkill(OfflineMethod):
             traces = await self._train(build, space, iteration)
             if self.wiki_access:
                 await maintain(builder, space, self._sample(space, traces, build.seed, iteration), iteration)
-            proposer = Proposer(
-                builder, space, "proposer" in self.wiki_access, min(self.must_read, len(traces))
-            )
+            current, sees_wiki = {skill.name: skill for skill in self.skills}, "proposer" in self.wiki_access
+            proposer = Proposer(builder, space, current, sees_wiki, min(self.must_read, len(traces)))
             outcomes = [_outcome(path, episode) for path, episode in traces.items()]
             proposal = await proposer.propose(outcomes, self.proposer_turns)
             decision, notes, best = await self._gate(build, space, proposal, best, iteration)
             space.append(IMPACT, "\n".join([f"## Iteration {iteration}: {decision}", *notes]))
             build.counts.update(["iterations", decision.replace(" ", "_")])
             console.print(f"wikiskill: iteration {iteration}: {decision}; validation {success(best):.2f}")
-        return SkillRepo(self.skills)
+        return repo_of(self.skills, self.library)
 
     async def _train(self, build: BuildContext, space: Workspace, iteration: int) -> dict[str, Episode]:
         """Run the training tasks, and store their trajectories. The episodes come by path."""
@@ -101,10 +110,7 @@ class WikiSkill(OfflineMethod):
         if proposal.action == "no_action":
             return "no action", notes, best
         current = {skill.name: skill for skill in self.skills}
-        try:
-            new = proposal.skill(current)
-        except InputError as error:
-            return "inapplicable", [*notes, f"Problem: {error}"], best
+        new = proposal.skill(current)
         # The candidate reaches neither `self` nor the disk before it passes, so there is nothing to undo.
         candidate = list((current | {new.name: new}).values())
         scores = await self._validate(build, candidate)

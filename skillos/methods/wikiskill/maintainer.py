@@ -28,7 +28,7 @@ class WikiEdit(Answer):
 
 
 async def maintain(builder: Builder, space: Workspace, traces: Sequence[str], iteration: int) -> None:
-    long = {"traces": "\n\n".join(traces), "wiki": space.wiki()}
+    long = {"traces": traces, "wiki": space.wiki()}
     edit = await builder.ask("wikiskill/maintainer", WikiEdit, long, iteration=iteration)
     if edit is None:
         space.append(LOG, f"## Iteration {iteration}\nThe maintainer's reply could not be read.")

@@ -8,15 +8,25 @@ from typing import Literal
 from pydantic import Field, ValidationError
 
 from skillos.errors import InputError
+from skillos.llm import Reply
+from skillos.llm.structured import schema_of
+from skillos.llm.tools import Tool, tool
 from skillos.methods.builder import Answer, Builder
 from skillos.methods.wikiskill.workspace import IMPACT, INDEX, Patch, Workspace, patched
 from skillos.skills import Skill
 from skillos.skills.calls import Call, format_call, parse_calls
+from skillos.skills.skill import slug
 
 MAX_MALFORMED_IN_A_ROW = 3
 
 
+class Reading(Answer):
+    thought: str = ""
+    path: str
+
+
 class Proposal(Answer):
+    thought: str = ""
     action: Literal["create", "patch", "no_action"]
     name: str = ""
     description: str = ""
@@ -28,15 +38,14 @@ class Proposal(Answer):
         """The skill as it would be afterwards, or an `InputError` if the proposal cannot apply."""
         if self.action == "create":
             new = Skill.create(self.name, self.description, self.body)
-            if new.name in skills:
-                raise InputError(f"there is already a skill '{new.name}'")
-            return new
-        if self.name not in skills:
+        elif old := skills.get(slug(self.name)):
+            # Only the description and body are the proposer's to set: other keys could grant a skill tools.
+            draft = Skill.parse(patched(old.text, self.patches), old.name)
+            new = Skill.create(old.name, draft.description, draft.body)
+        else:
             raise InputError(f"there is no skill {self.name[:80]!r}")
-        # Only the description and body are the proposer's to set: other keys could grant a skill tools.
-        draft = Skill.parse(patched(skills[self.name].text, self.patches), self.name)
-        if (new := Skill.create(self.name, draft.description, draft.body)) == skills[self.name]:
-            raise InputError("the patch changes nothing")
+        if new == skills.get(new.name):
+            raise InputError("it changes nothing")
         return new
 
 
@@ -44,41 +53,62 @@ class Proposal(Answer):
 class Proposer:
     builder: Builder
     space: Workspace
+    skills: Mapping[str, Skill]
     sees_wiki: bool
     must_read: int
     """Different trajectories, before `finish` is allowed."""
     _read: set[str] = field(default_factory=set)
+    _quoted: dict[str, str] = field(default_factory=dict)
+    _calls: list[str] = field(default_factory=list)
+    _results: list[str] = field(default_factory=list)
 
     async def propose(self, outcomes: Sequence[str], turns: int) -> Proposal | None:
-        """None if it runs out of turns, or keeps giving replies that hold no usable call."""
-        steps: list[str] = []
+        """One that can apply. None if it runs out of turns, or keeps giving replies with no usable call."""
         in_a_row = 0
         for turn in range(turns):
-            calls = parse_calls(await self._reply(steps, outcomes, turns - turn))
-            results = [self._run(call) for call in calls or [Call(error="the reply held no tool call")]]
+            reply = await self._reply(outcomes, turns - turn)
+            calls = parse_calls(reply.text) or [Call(error="the reply held no tool call")]
+            results = [self._run(call) for call in calls]
             malformed = any(isinstance(result, InputError) for result in results)
             self.builder.count(malformed)
-            for call, result in zip(calls or [Call()], results, strict=True):
+            said = reply.answer.partition("<tool_call>")[0] if "<tool_call>" in reply.answer else ""
+            for call, result in zip(calls, results, strict=True):
                 if isinstance(result, Proposal):
                     return result
-                asked = format_call(call.tool, call.arguments) if call.tool else "(no call)"
-                asked = asked.encode(errors="replace").decode()
-                steps.append(f"{asked}\n{'Error' if isinstance(result, InputError) else 'Result'}: {result}")
+                asked, said = (
+                    said + (format_call(call.tool, call.arguments) if call.tool else "(no call)"),
+                    "",
+                )
+                self._calls.append(asked.encode(errors="replace").decode())
+                self._results.append(f"{'Error' if isinstance(result, InputError) else 'Result'}: {result}")
             if (in_a_row := in_a_row + 1 if malformed else 0) == MAX_MALFORMED_IN_A_ROW:
                 break
         return None
 
-    async def _reply(self, steps: Sequence[str], outcomes: Sequence[str], left: int) -> str:
+    async def _reply(self, outcomes: Sequence[str], left: int) -> Reply:
+        """What it has read is cut first, each file alike; its own words and the skills to quote last."""
         long = {
-            "steps": "\n\n".join(steps),
+            "results": self._results,
+            "calls_made": self._calls,
+            "quoted": "\n".join(self._quoted.values()),
             "outcomes": "\n".join(outcomes),
             "skills": "\n".join(self.space.under("skills")),
             "wiki": f"{self.space.files[INDEX]}\n{self.space.files[IMPACT]}" if self.sees_wiki else "",
         }
-        reply = await self.builder.reply(
-            "wikiskill/proposer", long, must_read=self.must_read, left=left, sees_wiki=self.sees_wiki
-        )
-        return reply.text
+        fixed = {"must_read": self.must_read, "left": left, "sees_wiki": self.sees_wiki}
+        return await self.builder.reply("wikiskill/proposer", long, self._tools(left), **fixed)
+
+    def _tools(self, left: int) -> list[Tool]:
+        """Those that are of use now: it cannot finish before it has read, nor read in its last reply."""
+        owed = self.must_read - len(self._read)
+        files = self.space.under("raw") if owed > 0 else filter(self._is_open, self.space.files)
+        paths = [path for path in files if path not in self._read]
+        read = tool("read_file", "Read a file.", schema_of(Reading, {"path": paths}))
+        finish = tool("finish", "Propose one change.", schema_of(Proposal))
+        return [read] if owed > 0 else [read, finish] if left > 1 and paths else [finish]
+
+    def _is_open(self, path: str) -> bool:
+        return self.sees_wiki or not path.startswith("wiki/")
 
     def _run(self, call: Call) -> Proposal | str | InputError:
         """A proposal, the answer to a well-formed call, or what is wrong with the call."""
@@ -95,12 +125,21 @@ class Proposer:
             return InputError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}")
         if len(self._read) < self.must_read:
             return f"Not yet: read {self.must_read - len(self._read)} more of the trajectories first."
+        try:
+            if proposal.action != "no_action":
+                proposal.skill(self.skills)
+        except InputError as error:
+            self.builder.counts["inapplicable"] += 1
+            return f"That cannot apply: {error}. Mend it, and finish again."
         return proposal
 
     def _read_file(self, asked: str) -> str:
         path = self.space.find(asked)
-        if path is None or (path.startswith("wiki/") and not self.sees_wiki):
+        if path is None or not self._is_open(path):
             return f"There is no file {json.dumps(asked[:200])} in the workspace."
         if path.startswith("raw/"):
             self._read.add(path)
+        if path.endswith("SKILL.md"):
+            self._quoted[path] = f"=== {path} ===\n{self.space.files[path]}"
+            return "It stands below."
         return self.space.files[path]

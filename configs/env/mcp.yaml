@@ -1,0 +1,2 @@
+_target_: skillos.envs.mcp.McpTable
+label: mcp

@@ -1,0 +1,146 @@
+"""A table of tasks, which the executor solves with the tools of the user's own MCP server."""
+
+import logging
+import os
+import shlex
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client.streamable_http import streamable_http_client
+from pydantic import PositiveInt
+
+from skillos.concurrency import complete
+from skillos.envs.game import Game, Observation, Task, Transcript, watched
+from skillos.envs.questions import QuestionGame, Table
+from skillos.envs.tools import ToolGame, forms
+from skillos.errors import Fault, InputError, unknown
+from skillos.llm.prompt import cut_middle
+from skillos.llm.tools import Tool, tool
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class McpGame(ToolGame):
+    client: Client
+    question: QuestionGame
+    result_chars: int
+    tools: Sequence[Tool] = ()
+
+    async def reset(self) -> Observation:
+        return Observation(self.question.question.task.text, tools=self.tools)
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> str:
+        try:
+            result = await self.client.call_tool(name, arguments)
+        except MCPError as error:
+            if error.code != types.INVALID_PARAMS:  # the server's failure, and not the model's
+                raise Fault(f"the MCP server failed on {name}: {error}") from None
+            return f"Error: {error}"
+        texts = [_text(part) for part in result.content] or [str(result.structured_content or "")]
+        return cut_middle("Error: " * bool(result.is_error) + "\n".join(texts), self.result_chars)
+
+    async def reply(self, text: str) -> Observation:
+        return await self.question.step(text)
+
+
+@dataclass(kw_only=True)
+class McpTable(Table):
+    server: str
+    """An address that starts with `http`, or the command that starts a server on stdio for each episode."""
+    allow: list[str] = field(default_factory=list)
+    """The tools to offer. Default: those that the server marks as read-only."""
+    token_env: str | None = None
+    """For an address: the variable with its bearer token."""
+    pass_env: list[str] = field(default_factory=list)
+    """For a command: the variables that it gets, beside the few that any program needs."""
+    result_chars: PositiveInt = 8000
+    """A longer result loses its middle."""
+    max_turns: PositiveInt = 10
+
+    prompts: ClassVar = "tools"
+    about: ClassVar = "An agent answers a user's question, and calls tools to find the answer."
+    calls_tools: ClassVar = True
+
+    @property
+    def answer_form(self) -> str:
+        return super().answer_form or "End with your final answer in \\boxed{}."
+
+    @cached_property
+    def tools(self) -> Mapping[str, str]:  # type: ignore[override]
+        return forms(self._schemas)
+
+    @asynccontextmanager
+    async def open(self, task: Task) -> AsyncIterator[Game]:
+        question, tools = QuestionGame(self._find(task), self._mark), self._schemas
+        async with self._connected() as client:
+            yield McpGame(client, question, self.result_chars, tools)
+
+    def solution(self, task: Task) -> None:
+        """The table has the answer, but not the calls that lead to it."""
+
+    async def transcript(self, task: Task) -> Transcript | None:
+        return None
+
+    @cached_property
+    def _schemas(self) -> list[Tool]:
+        try:
+            listed = {each.name: each for each in complete(self._listed())}
+        except Fault as fault:
+            raise InputError(f"env.server: {fault}") from None
+        for name in set(self.allow) - listed.keys():
+            raise unknown("tool in env.allow", name, listed)
+        # Training calls tools thousands of times, with whatever arguments a model tries.
+        names = self.allow or [n for n, t in listed.items() if t.annotations and t.annotations.read_only_hint]
+        if not names:
+            raise InputError(
+                f"the server marks no tool as read-only; choose among {', '.join(listed)} in env.allow"
+            )
+        if not self.allow and (others := sorted(listed.keys() - set(names))):
+            log.warning(
+                "these tools may change things, and are left out; see env.allow: %s", ", ".join(others)
+            )
+        return [tool(name, listed[name].description or "", listed[name].input_schema) for name in names]
+
+    async def _listed(self) -> list[types.Tool]:
+        async with watched(self.step_timeout), self._connected() as client:
+            pages = [await client.list_tools()]
+            while pages[-1].next_cursor:
+                pages.append(await client.list_tools(cursor=pages[-1].next_cursor))
+        return [each for page in pages for each in page.tools]
+
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[Client]:
+        try:
+            async with AsyncExitStack() as stack:
+                yield await stack.enter_async_context(Client(await self._transport(stack)))
+        except (ExceptionGroup, MCPError, httpx2.HTTPError) as error:
+            cause: BaseException = error
+            while isinstance(cause, ExceptionGroup):  # the client's task groups wrap our own errors too
+                cause = cause.exceptions[0]
+            if isinstance(cause, MCPError | httpx2.HTTPError):
+                raise Fault(f"the MCP server gave no answer: {cause}") from None
+            raise cause from None
+
+    async def _transport(self, stack: AsyncExitStack) -> Any:
+        for name in filter(None, [*self.pass_env, self.token_env]):
+            if name not in os.environ:
+                raise InputError(f"the MCP server needs ${name}, which is not set")
+        if not self.server.startswith(("http://", "https://")):
+            command, *args = shlex.split(self.server) or [""]
+            return StdioServerParameters(
+                command=command, args=args, env={n: os.environ[n] for n in self.pass_env}
+            )
+        headers = {"Authorization": f"Bearer {os.environ[self.token_env]}"} if self.token_env else {}
+        http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=self.step_timeout))
+        return streamable_http_client(self.server, http_client=http)
+
+
+def _text(part: Any) -> str:
+    """An image or a sound stays a placeholder."""
+    return getattr(getattr(part, "resource", part), "text", None) or f"[{part.type}]"
