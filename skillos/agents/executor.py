@@ -95,7 +95,7 @@ class ModelExecutor:
         if self.env.max_turns > 1 or action is None:
             return turn
         before = reply.text[: max(0, reply.text.rfind(action))]
-        reasoning = re.sub(r"</?think>|<action>\s*\Z", "", before).strip()
+        reasoning = re.sub(r"\s*(</?think>|<action>\s*\Z)\s*", "\n", before).strip()
         return replace(turn, reasoning=cut_middle(reasoning, REASONING_CHARS))
 
     def _chooses(self, now: Observation) -> bool:

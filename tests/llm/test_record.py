@@ -96,3 +96,34 @@ async def test_at_least_is_not_taken_for_a_count():
 
     found, bodies = await ask(reply, max_tokens=8000, provider="generic")
     assert found.text == "Hi" and [body["max_tokens"] for body in bodies] == [8000, 4000, 2000]
+
+
+async def test_geminis_delay_in_the_body_of_a_429_is_waited_for(monkeypatch):
+    waits = []
+
+    def waited(client, remaining, options, headers):
+        waits.append(headers.get("retry-after"))
+        return 0
+
+    monkeypatch.setattr("openai._base_client.BaseClient._calculate_retry_timeout", waited)
+    async with Mock(refusal(429, details=[{"retryDelay": "17s"}])).serving() as mock:
+        model = RemoteModel(Role(model="m", base_url=mock.url, provider="gemini"))
+        assert (await model.generate(Request([{"role": "user", "content": "Hi"}]))).text == "ok"
+        await model.close()
+    assert waits == ["17"]
+
+
+@pytest.mark.parametrize(("owner", "top_k"), [("sglang", -1), ("vllm", 0), ("library", None)])
+async def test_each_server_gets_its_own_word_for_every_token(owner, top_k):
+    async with Mock(owner=owner).serving() as mock:
+        model = RemoteModel(Role(model="m", base_url=mock.url, thinking=True))
+        await model.generate(
+            Request([{"role": "user", "content": "Hi"}], schema={"type": "object"}, thinking=False)
+        )
+        await model.close()
+    [body] = mock.bodies
+    assert (body.get("top_k"), body["response_format"]["json_schema"]["schema"]) == (
+        top_k,
+        {"type": "object"},
+    )
+    assert not body.get("chat_template_kwargs", {}).get("enable_thinking")
