@@ -11,7 +11,7 @@
 #SBATCH --mem-per-gpu=96G
 #SBATCH --time=1-00:00:00
 #SBATCH --requeue
-#SBATCH --signal=B:USR1@600
+#SBATCH --signal=B:USR1@1800
 #SBATCH --open-mode=append
 
 # With exec, Slurm's warning of the time limit reaches SkillOS, which saves and requeues this task.

@@ -12,7 +12,7 @@
 #SBATCH --mem=0
 #SBATCH --time=1-00:00:00
 #SBATCH --requeue
-#SBATCH --signal=B:USR1@600
+#SBATCH --signal=B:USR1@1800
 #SBATCH --open-mode=append
 
 # With exec, Slurm's warning of the time limit reaches SkillOS, which saves and requeues the job.

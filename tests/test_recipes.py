@@ -80,6 +80,16 @@ def test_an_ablation_changes_one_thing(recipe, change):
     assert ours.model_dump(exclude={"recipe", "launch"}) == theirs.model_dump(exclude={"recipe", "launch"})
 
 
+@pytest.mark.parametrize("paper", ["alfworld", "webshop", "reasoning"])
+def test_a_fast_recipe_is_the_papers_on_one_node(paper):
+    fast, slow = compose([f"recipe={paper}_fast"]), compose([f"recipe={paper}"])
+    differs = {"recipe": True, "launch": True, "verl": True, "executor": {"concurrency"}}
+    differs["train"] = {"overlap", "test", "credit", "common_seeds", "share_episodes"}
+    assert fast.model_dump(exclude=differs) == slow.model_dump(exclude=differs) and fast.train.overlap
+    plan = placement.place(placement.servers(fast, True), ["a"], list(map(str, range(8))), training=True)
+    assert len(plan.gpus) == fast.verl.gpus_per_node == 4
+
+
 @pytest.mark.parametrize("recipe", AT_SCALE)
 def test_a_recipe_fills_the_gpus_that_it_names(recipe):
     nodes, gpus, trainers = {"one_node": ("a", 8, 2), "one_gpu": ("a", 1, 1)}.get(recipe, ("ab", 8, 8))

@@ -5,6 +5,7 @@ Fetch and prepare a benchmark. After an interruption, the same command goes on w
   skillos data alfworld
   skillos data webshop env.path=data/webshop
   skillos data aime24
+  skillos data models recipe=alfworld_fast      (the models that this training would load)
 """
 
 from typing import TYPE_CHECKING
@@ -21,10 +22,16 @@ def configure(args: list[str]) -> "Config":
 
     if not args:
         raise InputError(f"name a benchmark: {', '.join(plugins.names('env'))}")
+    if args[0] == "models":
+        return compose(args[1:])
     return compose(args if "=" in args[0] else [f"env={args[0]}", *args[1:]])
 
 
 def main(args: list[str]) -> None:
     from skillos.envs import make
+    from skillos.launch import models
 
-    make(**configure(args).env).fetch()
+    if args[:1] == ["models"]:
+        models.fetch(configure(args), training=True)
+    else:
+        make(**configure(args).env).fetch()

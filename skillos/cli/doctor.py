@@ -1,9 +1,10 @@
-"""usage: skillos doctor [train|eval|sweep] [recipe=NAME] [KEY=VALUE ...] [--quick]
+"""usage: skillos doctor [train|eval|sweep] [recipe=NAME] [KEY=VALUE ...] [--quick] [--gpu]
 
 Check what that command would need with the same settings: data, groups, servers, model names, context
 lengths, GPU memory and disk. Then play 16 real episodes, and estimate episodes, tokens, price and hours.
 
   --quick   play no episodes, and load no model
+  --gpu     instead, try the kernels, NCCL, an update and vLLM on these cards, with random weights
 
   skillos doctor recipe=alfworld env.path=data/alfworld
   skillos doctor eval env=table env.path=tasks.csv prices.executor.read=0.1 prices.executor.written=0.4
@@ -15,19 +16,23 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from skillos.config import Config
 
-OPTIONS = {"--quick": {"action": "store_true"}}
+OPTIONS = {"--quick": {"action": "store_true"}, "--gpu": {"action": "store_true"}}
 
 
 def configure(args: list[str]) -> "Config":
     return _configs(args)[0]
 
 
-def main(args: list[str], quick: bool) -> None:
+def main(args: list[str], quick: bool, gpu: bool) -> None:
     from skillos.concurrency import complete
+    from skillos.launch import gpu_doctor
     from skillos.launch.doctor import examine
     from skillos.train import check
 
     first, *others = _configs(args)
+    if gpu:
+        gpu_doctor.examine(first)
+        return
     for config in others:
         check(config)
     complete(examine(first, episodes=not quick, training=args[:1] != ["eval"], runs=1 + len(others)))

@@ -113,6 +113,8 @@ class Train(Settings):
     """One executor seed per task position across a group, so that rewards differ through the skills."""
     share_episodes: bool = False
     """Play once what a group's rollouts share: the first task, and any same task, skills and seed."""
+    overlap: bool = False
+    """Play the next step's rollouts during this step's update, validation and save."""
     lora: Lora | None = None
     """Train an adapter in place of the full weights."""
     micro_batch_tokens: PositiveInt = 4096
@@ -128,6 +130,8 @@ class Train(Settings):
     """Streams of validation tasks each time."""
     validation_tasks: PositiveInt | None = None
     """Tasks per validation stream. They are played one after another. Default: as in a test stream."""
+    test: bool = True
+    """False ends after the last step, so that a smaller job can do the test."""
     save_every: PositiveInt = 1
     """Steps between checkpoints."""
     keep: Literal["best", "validated"] = "best"

@@ -33,20 +33,20 @@ async def examine(config: Config, episodes: bool, training: bool = True, runs: i
     for name, step in steps.items():
         try:
             finding = await step(config)
-            _show("warn" if isinstance(finding, Caution) else "ok", name, finding)
+            show("warn" if isinstance(finding, Caution) else "ok", name, finding)
         except (InputError, Fault) as error:
-            _show("FAIL", name, f"as for {failed[str(error)]}" if str(error) in failed else str(error))
+            show("FAIL", name, f"as for {failed[str(error)]}" if str(error) in failed else str(error))
             failed.setdefault(str(error), name)
     if failed:
         raise InputError(f"the run would fail: {next(iter(failed))}")
     if episodes:
         sample = await estimate.play_sample(config, training)
         for caution in sample.cautions():
-            _show("warn", "episodes", caution)
+            show("warn", "episodes", caution)
         console.print("", *estimate.describe(config, sample, runs), sep="\n")
 
 
-def _show(verdict: str, name: str, finding: str) -> None:
+def show(verdict: str, name: str, finding: str) -> None:
     console.print(f"{verdict:5}{name:15}{finding}")
 
 

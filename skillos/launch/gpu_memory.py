@@ -1,6 +1,7 @@
 """The GPU memory and the disk that a run needs, from what each model says of itself. No weights are read."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,8 @@ from skillos.llm.tokens import model_file
 GIB = 2**30
 SERVER_MEMORY = 0.9
 """The share of a GPU that vLLM takes by default."""
+VERL_MEMORY = 0.5
+"""The same under verl."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Shape:
     positions: int | None
     adapter: int
     """The parameters of a LoRA adapter of rank 1 on every linear layer."""
+    kind: str = ""
 
     @classmethod
     def of(cls, model: str | None) -> "Shape | None":
@@ -49,7 +53,16 @@ class Shape:
         except (ValueError, KeyError, TypeError):
             return None
         adapter = layers * (7 * hidden + 2 * heads * head + 2 * keys + 3 * intermediate)
-        return cls(parameters, layers, hidden, intermediate, keys, c.get("max_position_embeddings"), adapter)
+        return cls(
+            parameters,
+            layers,
+            hidden,
+            intermediate,
+            keys,
+            c.get("max_position_embeddings"),
+            adapter,
+            c.get("model_type", ""),
+        )
 
 
 def _listed(model: str, config: dict[str, Any]) -> int | None:
@@ -94,7 +107,7 @@ def needs(config: Config, trainer_gpus: int, training: bool = True) -> list[Need
         share = placement.SHARED_MEMORY if server.shared else SERVER_MEMORY
         left = 1 - share if server.shared else left
         # Arguments of the user's own may quantise the model, or change its share.
-        if not server.args and (shape := Shape.of(config.role(role).model)):
+        if not server.args and (shape := Shape.of(placement.weights(str(config.role(role).model))[0])):
             tokens = max(context(config.role(user)) for user in placement.users(config, role, training))
             size = 2 * shape.parameters + 2 * 2 * shape.layers * shape.keys * tokens
             remedy = f"raise launch.servers.{role}.gpus"
@@ -102,6 +115,9 @@ def needs(config: Config, trainer_gpus: int, training: bool = True) -> list[Need
     if training and (shape := Shape.of(config.role("curator").model)):
         remedy = "set train.lora.rank and train.gradient_checkpointing=true, or use verl on more GPUs"
         found.append(Need("the trainer", _trainer(config, shape, trainer_gpus) / GIB, left, remedy))
+        if config.backend == "verl":  # its engine wakes beside the weights and Adam's two moments
+            kept = shape.parameters * (2 if config.train.lora else 12) / max(1, trainer_gpus) / GIB
+            found.append(Need("the trainer beside verl's engine", kept, left - _engine_share(config), remedy))
     return found
 
 
@@ -124,6 +140,11 @@ def checkpoints(config: Config) -> float | None:
     kept = 1 + (validated if train.keep == "validated" else min(validated, 1))
     trained = shape.adapter * train.lora.rank if train.lora else shape.parameters
     return 4 * trained * (kept + 3 * 3) / GIB  # those three have Adam's two moments too
+
+
+def _engine_share(config: Config) -> float:
+    given = re.findall(r"rollout\.gpu_memory_utilization=(\d*\.?\d+)", " ".join(config.verl.overrides))
+    return float(given[-1]) if given else VERL_MEMORY
 
 
 def _trainer(config: Config, shape: Shape, gpus: int) -> float:

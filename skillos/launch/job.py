@@ -18,7 +18,8 @@ from secrets import token_hex
 
 from skillos.config import Config, role_key
 from skillos.errors import InputError
-from skillos.launch import gpu_memory, placement, slurm
+from skillos.files import read_text
+from skillos.launch import gpu_memory, models, placement, slurm
 from skillos.launch.placement import Placement, Replica
 from skillos.launch.processes import TORCHRUN, Processes
 from skillos.progress import console
@@ -26,6 +27,10 @@ from skillos.secrets import LAUNCH_KEY
 
 ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "RAY_USAGE_STATS_ENABLED": "0"}
 ENVIRONMENT["VLLM_USE_FLASHINFER_SAMPLER"] = "0"  # it needs nvcc to warm up, and seeded requests never use it
+_QWEN3 = ["--reasoning-parser", "qwen3", "--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
+PARSERS = {"qwen3": _QWEN3, "qwen3_moe": _QWEN3}
+"""By `model_type`. Without its parser, vLLM would hold a model's thinking to the answer's schema."""
+LONGEST_CONTEXT = 65_536
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The values of `--max-lora-rank` that vLLM takes."""
 
@@ -47,18 +52,24 @@ class _Launch:
         # Other users can reach a node's ports, so the servers take a key that lasts for this launch.
         key = {LAUNCH_KEY: os.environ.get(LAUNCH_KEY) or token_hex()} if self.plan.replicas else {}
         self.processes = Processes({**ENVIRONMENT, **key, "PYTHONUNBUFFERED": "1"})
+        if self.plan.replicas:
+            models.fetch(config, self.training)
         self.deadline = time.monotonic() + config.launch.timeout
 
     def run(self, args: Sequence[str], log: Path | None) -> int:
-        ray_port, *ports = _free_ports(1 + len(self.plan.replicas))
+        ray_port, *ports = free_ports(1 + len(self.plan.replicas))
         served = list(zip(self.plan.replicas, ports, strict=True))
         with self.processes:
             for number, (replica, port) in enumerate(served):
-                self._start(f"{replica.role}-{number}", replica.node, replica.gpus, self._vllm(replica, port))
+                # A new server would lack the adapter in training, so the curator's is not replaced.
+                team = None if self._is_trained(replica) else replica.role
+                self._start(
+                    f"{replica.role}-{number}", replica.node, replica.gpus, self._vllm(replica, port), team
+                )
             if self.ray:
                 self._start_ray(ray_port)
             for replica, port in served:
-                ready = partial(_healthy, replica.node, port)
+                ready = partial(healthy, replica.node, port)
                 self.processes.wait_until(ready, f"the server of the {replica.role}", self.deadline)
             return self.processes.run([*self._skillos(), *args, *self._overrides(served)], log)
 
@@ -80,29 +91,40 @@ class _Launch:
             gpu_memory.check(gpu_memory.needs(config, trainers, self.training), card)
         return plan
 
-    def _start(self, name: str, node: str, gpus: Sequence[str], command: list[str]) -> None:
+    def _start(
+        self, name: str, node: str, gpus: Sequence[str], command: list[str], team: str | None = None
+    ) -> None:
         log = (self.config.run.dir or Path("runs/logs")) / f"{name}-{slurm.job() or os.getpid()}.log"
         console.print(f"starting {name} on {node}, GPUs {','.join(gpus)}; its log is {log}")
         command = [*_with_gpus(gpus), *command]
-        self.processes.serve(command if node == self.nodes[0] else slurm.on(node, command), log)
+        self.processes.serve(command if node == self.nodes[0] else slurm.on(node, command), log, team)
 
     def _vllm(self, replica: Replica, port: int) -> list[str]:
-        config = self.config
+        config, name = self.config, str(self.config.role(replica.role).model)
+        model, adapter = placement.weights(name)
+        shape = gpu_memory.Shape.of(model)
         users = placement.users(config, replica.role, self.training)
         context = max(gpu_memory.context(config.role(role)) for role in users)
-        command = [config.launch.vllm, "serve", str(config.role(replica.role).model)]
+        if shape and shape.positions and "executor" in users and not self.training:
+            context = max(context, min(shape.positions, LONGEST_CONTEXT))  # ASSAY gives it a whole library
+        command = [config.launch.vllm, "serve", model]
         command += ["--host", "127.0.0.1" if len(self.nodes) == 1 else "0.0.0.0", "--port", str(port)]
         command += ["--tensor-parallel-size", str(len(replica.gpus)), "--max-model-len", str(context)]
         command += ["--enable-prefix-caching", "--generation-config", "vllm"]
+        command += PARSERS.get(shape.kind, []) if shape else []
         if replica.settings.shared:
             command += ["--gpu-memory-utilization", str(placement.SHARED_MEMORY)]
-        if "curator" in users and self.training and config.backend == "torch" and config.train.lora:
-            rank = next(
-                (rank for rank in LORA_RANKS if rank >= config.train.lora.rank), config.train.lora.rank
-            )
-            command = ["env", "VLLM_ALLOW_RUNTIME_LORA_UPDATING=1", *command]
-            command += ["--enable-lora", "--max-lora-rank", str(rank)]
+        if adapter:  # merged in bfloat16, a small update would round away
+            command += _lora(json.loads(read_text(adapter / "adapter_config.json"))["r"])
+            command += ["--lora-modules", json.dumps({"name": name, "path": str(adapter.resolve())})]
+        elif model != name:
+            command += ["--served-model-name", name]
+        if self._is_trained(replica) and config.train.lora:
+            command = ["env", "VLLM_ALLOW_RUNTIME_LORA_UPDATING=1", *command, *_lora(config.train.lora.rank)]
         return [*command, *replica.settings.args]
+
+    def _is_trained(self, replica: Replica) -> bool:
+        return self.training and "curator" in placement.users(self.config, replica.role, self.training)
 
     def _start_ray(self, port: int) -> None:
         head, *workers = self.plan.nodes
@@ -143,18 +165,22 @@ class _Launch:
         return overrides
 
 
+def _lora(rank: int) -> list[str]:
+    return ["--enable-lora", "--max-lora-rank", str(next((r for r in LORA_RANKS if r >= rank), rank))]
+
+
 def _with_gpus(gpus: Sequence[str]) -> list[str]:
     return ["env", f"CUDA_VISIBLE_DEVICES={','.join(gpus)}"]
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     """Free on this node, which other jobs may share. A job on several nodes has them to itself."""
     with ExitStack() as stack:
         listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [listener.getsockname()[1] for listener in listeners]
 
 
-def _healthy(node: str, port: int) -> bool:
+def healthy(node: str, port: int) -> bool:
     try:
         with closing(HTTPConnection(node, port, timeout=10)) as connection:
             connection.request("GET", "/health")

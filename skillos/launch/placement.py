@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from skillos import roles
 from skillos.config import Config, role_key
 from skillos.config.launch import ServerSettings
-from skillos.curators import find_checkpoint
+from skillos.curators import curator_folder, read_card
 from skillos.errors import InputError
 
 SHARED_MEMORY = 0.45
@@ -65,14 +65,17 @@ def servers(config: Config, training: bool) -> dict[str, ServerSettings]:
         if server.replicas and not settings.model:
             raise InputError(f"launch.servers.{role} needs {role_key(role)}.model")
         if server.replicas and users(config, role, training) and _is_local(settings.base_url):
-            if find_checkpoint(Path(settings.model or "")):
-                raise InputError(f"vLLM cannot serve {settings.model}; give it what `skillos export` writes")
-            if Path(settings.model or "", "adapter_config.json").exists():
-                raise InputError(
-                    f"{settings.model} is an adapter; start the vLLM server that its README.md gives"
-                )
             wanted[str(role)] = server
     return wanted
+
+
+def weights(model: str) -> tuple[str, Path | None]:
+    """What vLLM loads for a model, a run, a checkpoint or an export, and the adapter to put on it."""
+    if not (folder := curator_folder(model)):
+        return model, None
+    if (folder / "adapter_config.json").exists():
+        return read_card(folder)["curator"]["model"], folder
+    return str(folder), None
 
 
 def place(
@@ -95,13 +98,6 @@ def place(
     if training and replicas and not ours:
         raise _too_few(wanted, nodes, gpus, " and the trainer one more")
     return Placement(replicas, [node for node in nodes if set(free[node]) == set(ours)], ours)
-
-
-def _curates(config: Config) -> bool:
-    """Whether an evaluation asks the curator. ASSAY does, for the library that it then repairs."""
-    assay = config.method.get("assay", {})
-    base = None if assay.get("library") else assay.get("base", "skillos")
-    return any((base if name == "assay" else name) in ("skillos", "shuffled") for name in config.methods)
 
 
 def _is_local(base_url: str | list[str] | None) -> bool:

@@ -1,11 +1,13 @@
 """One command and the servers that it needs, as processes that end together."""
 
+import logging
 import os
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +15,9 @@ import psutil
 
 from skillos.errors import Fault, Stopped
 
+logger = logging.getLogger(__name__)
+
+MAX_RESTARTS = 3
 SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 POLL_SECONDS = 0.2
 GRACE_SECONDS = 30
@@ -27,18 +32,27 @@ class Signalled(Stopped):
         self.number = number
 
 
+@dataclass(frozen=True)
+class Server:
+    command: Sequence[str]
+    log: Path
+    team: str | None
+    restarts: int = 0
+
+
 class Processes:
-    """A signal, or a server's death, makes the command save and stop before the servers do."""
+    """A signal, or the death of a role's last server, makes the command save and stop before the servers."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env = {**os.environ, **env}
         self._started: list[subprocess.Popen[bytes]] = []
         self._watchdogs: list[subprocess.Popen[bytes]] = []
-        self._servers: dict[subprocess.Popen[bytes], Path] = {}
+        self._servers: dict[subprocess.Popen[bytes], Server] = {}
         self._signals: list[int] = []
 
-    def serve(self, command: Sequence[str], log: Path) -> None:
-        self._servers[self._start(command, log)] = log
+    def serve(self, command: Sequence[str], log: Path, team: str | None = None) -> None:
+        """Servers of one `team` are replicas, which stand in for each other."""
+        self._servers[self._start(command, log)] = Server(command, log, team)
 
     def wait_until(self, ready: Callable[[], bool], what: str, deadline: float) -> None:
         while not ready():
@@ -51,7 +65,7 @@ class Processes:
     def run(self, command: Sequence[str], log: Path | None) -> int:
         """The command's exit status. Without `log` it writes to our own output."""
         process = self._start(command, log)
-        while process.poll() is None and not self._trouble():
+        while process.poll() is None and not self._trouble(replacing=True):
             time.sleep(POLL_SECONDS)
         trouble = self._trouble()
         if process.poll() is None:
@@ -100,13 +114,31 @@ class Processes:
         self._watchdogs.append(_watch(process))
         return process
 
-    def _trouble(self) -> Exception | None:
+    def _trouble(self, replacing: bool = False) -> Exception | None:
         if self._signals:
             return Signalled(self._signals[0])
-        for process, log in self._servers.items():
-            if process.poll() is not None:
-                return Fault(f"a server ended with status {process.returncode}; {log} ends: {last_line(log)}")
+        for process, server in list(self._servers.items()):
+            if process.poll() is None:
+                continue
+            problem = f"a server ended with status {process.returncode}; {server.log} ends:\n"
+            problem += last_lines(server.log)
+            mates = (other for other, its in self._servers.items() if its.team == server.team)
+            if not (replacing and server.team and any(other.poll() is None for other in mates)):
+                return Fault(problem)
+            self._replace(process, problem)
         return None
+
+    def _replace(self, dead: subprocess.Popen[bytes], problem: str) -> None:
+        """Requests go to the other replicas until the new one answers."""
+        server = self._servers.pop(dead)
+        with suppress(ProcessLookupError):  # its workers would hold the GPU
+            os.killpg(dead.pid, signal.SIGKILL)
+        again = server.restarts < MAX_RESTARTS
+        logger.warning("%s\n%s", problem, "Starting it again." if again else "Going on without it.")
+        if again:
+            self._servers[self._start(server.command, server.log)] = replace(
+                server, restarts=server.restarts + 1
+            )
 
     def _signal_all(self, number: int) -> None:
         for process in self._started:
@@ -114,8 +146,11 @@ class Processes:
                 os.killpg(process.pid, number)
 
 
-def last_line(log: Path) -> str:
-    return log.read_text(errors="replace").strip().rpartition("\n")[2][-300:]
+def last_lines(log: Path, count: int = 15) -> str:
+    """vLLM's own last line only says that its engine failed, and the cause stands further up."""
+    lines = log.read_text(errors="replace").strip().splitlines()
+    causes = [line for line in lines[-500:-count] if "Error:" in line][:1] if count > 1 else []
+    return "\n".join(line[-300:] for line in causes + lines[-count:])
 
 
 def _watch(process: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:

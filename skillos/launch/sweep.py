@@ -16,7 +16,7 @@ from skillos.evaluate import ranking
 from skillos.files import shipped, write_json, write_text
 from skillos.launch import slurm
 from skillos.launch.job import launch
-from skillos.launch.processes import Processes, last_line
+from skillos.launch.processes import Processes, last_lines
 from skillos.progress import console
 from skillos.runs import RunFolder, lock
 from skillos.runs.checkpoints import Checkpoints
@@ -169,7 +169,7 @@ def _train(point: GridPoint, with_servers: bool, log: Path) -> str | None:
     finally:
         if log.exists():  # a plug-in's traceback may quote its key
             write_text(log, secrets.scrubbed(log.read_text(errors="replace")))
-    return f"exit status {status}: {last_line(log)}" if status else None
+    return f"exit status {status}: {last_lines(log, 1)}" if status else None
 
 
 def _best_first(rows: Mapping[Path, ranking.Point]) -> list[ranking.Point]:

@@ -24,6 +24,7 @@ MAY_CHANGE = {
     "prices",
     "train.token_budget",
     "train.steps",
+    "train.test",
     "train.save_every",
     "train.keep",
     "train.micro_batch_tokens",

@@ -83,6 +83,15 @@ def _check_sampling(config: Config) -> None:
             "a served curator is updated through its adapter: set train.lora.rank, or, to sample in this"
             " process, set curator.model and no curator.base_url"
         )
+    if (
+        train.overlap
+        and config.backend == "torch"
+        and config.role("curator").base_url
+        and curator.temperature != 1
+    ):
+        raise InputError(
+            "train.overlap needs curator.temperature=1: a server's log-probabilities may precede it"
+        )
     if train.discount != 1 and train.credit != "step":
         raise InputError("train.discount needs train.credit=step")
 

@@ -102,7 +102,7 @@ class Logger:
                 " teaches nothing: the tasks may be too easy or too hard, or no skill is being retrieved",
                 len(self._recent),
             )
-        if row.get("logprob_gap", 0) > MAX_LOGPROB_GAP:
+        if row.get("logprob_gap", 0) > MAX_LOGPROB_GAP and not self.config.train.overlap:
             self._once(
                 "the sampler's and the trainer's log-probabilities differ by %.2f per token:"
                 " check that they have the same weights, temperature and precision",

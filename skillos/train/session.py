@@ -17,7 +17,8 @@ from skillos.runs import RunFolder
 from skillos.runs.checkpoints import Checkpoints
 from skillos.runs.inputs import Input
 from skillos.train.logger import Logger
-from skillos.train.trainer import ProcessGroup, Trainer
+from skillos.train.process_group import ProcessGroup
+from skillos.train.trainer import Trainer
 
 
 def run_session(
@@ -79,5 +80,6 @@ def _opened(run: RunFolder, config: Config, env: Env) -> Iterator[Logger]:
             done = saved.rewind()
             console.print(f"resuming {run.path} after step {done}" if last else f"training in {run.path}")
         yield (logger := Logger(run, config, tracker))
-        logger.conclude()
-        shutil.rmtree(saved.tested, ignore_errors=True)
+        if config.train.test:
+            logger.conclude()
+            shutil.rmtree(saved.tested, ignore_errors=True)

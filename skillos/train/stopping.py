@@ -3,8 +3,8 @@
 import asyncio
 import signal
 import threading
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable
+from typing import TypeVar
 
 from skillos.errors import Stopped
 
@@ -20,8 +20,8 @@ class StopSignal:
             for number in (signal.SIGTERM, signal.SIGUSR1):
                 asyncio.get_running_loop().add_signal_handler(number, self._asked.set)
 
-    async def unless_asked(self, work: Coroutine[Any, Any, T]) -> T:
-        task, asked = asyncio.create_task(work), asyncio.create_task(self._asked.wait())
+    async def unless_asked(self, work: Awaitable[T]) -> T:
+        task, asked = asyncio.ensure_future(work), asyncio.create_task(self._asked.wait())
         try:
             await asyncio.wait([task, asked], return_when=asyncio.FIRST_COMPLETED)
         finally:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,33 +30,12 @@ from skillos.train.branches import make_rollouts
 from skillos.train.groups import Group
 from skillos.train.logger import Logger
 from skillos.train.metrics import step_metrics
+from skillos.train.process_group import ProcessGroup
 from skillos.train.rollouts import Rollouts
 from skillos.train.schedule import learning_rate
 from skillos.train.stopping import StopSignal
 
 T = TypeVar("T")
-
-
-class ProcessGroup:
-    """The processes that play the rollouts. Here there is one."""
-
-    main = True
-
-    def mine(self, numbers: range) -> range:
-        return numbers
-
-    def gather(self, value: T) -> list[T]:
-        return [value]
-
-    def from_main(self, outcome: T | Exception) -> T:
-        """The main rank's outcome, on every rank. If it is an error, every rank raises it."""
-        agreed = self.gather(outcome)[0]
-        if isinstance(agreed, Exception):
-            raise agreed
-        return agreed
-
-    def wait(self) -> None:
-        pass
 
 
 class Trainer(ABC):
@@ -73,6 +52,10 @@ class Trainer(ABC):
         self.config, self.settings, self.env, self.models = config, config.train, env, models
         self.ranks, self.saved, self.logger = ranks, saved, logger
         self.stop = StopSignal()
+        self.not_updating = asyncio.Event()
+        """For a sampler that shares the trainer's GPUs to wait on."""
+        self.not_updating.set()
+        self._ahead: asyncio.Task[list[Group]] | None = None
         self.spent = 0
         """Tokens, over every resume."""
 
@@ -82,28 +65,41 @@ class Trainer(ABC):
 
     async def run(self) -> None:
         done = await self._begin()
-        if not done and self.settings.steps and self.settings.validate_every:
-            await self._validate_start()
-        for step in range(done + 1, self.settings.steps + 1):
-            await self._step(step)
-        for label in validation.tested(self.config):
+        try:
+            if not done and self.settings.steps and self.settings.validate_every:
+                await self._validate_start()
+            for step in range(done + 1, self.settings.steps + 1):
+                await self._step(step)
+        finally:
+            if self._ahead:
+                self._ahead.cancel()
+                await asyncio.gather(self._ahead, return_exceptions=True)
+        for label in validation.tested(self.config) if self.settings.test else ():
             await self._test(label)
 
     async def _step(self, step: int) -> None:
         started, terms, rate = time.monotonic(), self.rollouts.terms, learning_rate(self.settings, step)
         mine, groups = await self._play(step)
+        row = {"step": step, **step_metrics(groups, terms)}
+        self.spent += _spent(row)
         if self._validates(step):  # a stop in validation leaves weights that belong to no finished step
             self._save(step - 1)
-        update = self._update([s for group in mine for s in samples(group, terms, self.settings)], rate)
-        row = {"step": step, **step_metrics(groups, terms), **update, "learning_rate": rate}
+        else:
+            await self._play_ahead(step + 1)
+        self.not_updating.clear()
+        row |= await self._aside(
+            self._update, [s for g in mine for s in samples(g, terms, self.settings)], rate
+        )
+        self.not_updating.set()
         entries = await self._validate(step) if self._validates(step) else []
         row |= {f"val/{name}": value for name, value in validation.figures(entries).items()}
         row |= {"tokens/validation": _tokens(entries)} if entries else {}
-        self.spent += _spent(row)
+        self.spent += _tokens(entries)
         if self.logger:
-            self.logger.step({**row, "seconds": time.monotonic() - started}, groups, terms, entries)
+            row |= {"learning_rate": rate, "seconds": time.monotonic() - started}
+            self.logger.step(row, groups, terms, entries)
         if entries or step % self.settings.save_every == 0 or step == self.settings.steps:
-            self._save(step, _score(entries))
+            await self._aside(self._save, step, _score(entries))
 
     @abstractmethod
     def _resume(self, first: Checkpoint, last: Checkpoint) -> None:
@@ -141,13 +137,11 @@ class Trainer(ABC):
 
     async def _play(self, step: int) -> tuple[list[Group], list[Group]]:
         """This rank's groups, and everyone's."""
-        numbers = self.ranks.mine(self.rollouts.numbers(step))
-        tasks = self.settings.rollouts * sum(len(self.rollouts.groups[number]) for number in numbers)
         try:
-            await self._budget().check()
-            await self._publish()
-            with progress(f"step {step}", tasks) as tick:
-                mine, groups = await self._on_every_rank(self.rollouts.step(numbers, tick))
+            if not self._ahead:
+                await self._publish()
+            playing, self._ahead = self._ahead or self._groups(step), None
+            mine, groups = await self._on_every_rank(playing)
             self._check_missing([group for group in groups if not group.redrawn])
         except Stopped:
             self._save(step - 1)
@@ -156,6 +150,28 @@ class Trainer(ABC):
             self._keep(step - 1)
             raise
         return mine, sorted(groups, key=lambda group: group.number)
+
+    async def _groups(self, step: int) -> list[Group]:
+        numbers = self.ranks.mine(self.rollouts.numbers(step))
+        tasks = self.settings.rollouts * sum(len(self.rollouts.groups[number]) for number in numbers)
+        await self._budget().check()
+        with progress(f"step {step}", tasks) as tick:
+            return await self.rollouts.step(numbers, tick)
+
+    async def _play_ahead(self, step: int) -> None:
+        """With `train.overlap`, start the rollouts of `step` from the weights as they are now."""
+        if self.settings.overlap and step <= self.settings.steps:
+            await self._publish()
+            self._ahead = asyncio.create_task(self._groups(step))
+
+    async def _aside(self, work: Callable[..., T], *args: Any) -> T:
+        """In a thread while rollouts play. They meet no other rank, so the ranks' messages cannot cross."""
+
+        def in_thread() -> T:
+            self.ranks.enter_thread()
+            return work(*args)
+
+        return await asyncio.to_thread(in_thread) if self._ahead else work(*args)
 
     def _validates(self, step: int) -> bool:
         every = self.settings.validate_every
@@ -184,6 +200,8 @@ class Trainer(ABC):
             self.ranks.wait()
 
     async def _validate(self, step: int) -> list[Entry]:
+        """The next rollouts play beside it, since they are of the same weights."""
+        await self._play_ahead(step + 1)
         numbers = self.ranks.mine(range(self.settings.validation_streams))
         job = validation.held_out(self.rollouts, "val", "skillos", step, numbers)
         with TemporaryDirectory() as folder:  # its weights are not saved yet, so it cannot resume
@@ -216,7 +234,8 @@ class Trainer(ABC):
         )
 
     async def _held_out(self, work: Coroutine[Any, Any, list[Entry]]) -> list[Entry]:
-        await self._publish()
+        if not self._ahead:
+            await self._publish()
         _, entries = await self._on_every_rank(work)
         return sorted(entries, key=lambda entry: (entry.stream, entry.record.position))
 
@@ -225,7 +244,7 @@ class Trainer(ABC):
             "train.token_budget", self.settings.token_budget, {"before": Usage(prompt_tokens=self.spent)}
         )
 
-    async def _on_every_rank(self, work: Coroutine[Any, Any, list[T]]) -> tuple[list[T], list[T]]:
+    async def _on_every_rank(self, work: Awaitable[list[T]]) -> tuple[list[T], list[T]]:
         """This rank's results and all ranks'. If any was stopped, all stop, once their work is over."""
         mine: list[T] = []
         stopped = None

@@ -9,6 +9,7 @@ import pytest
 from skillos.files import Log
 
 QWEN3_8B = {
+    "model_type": "qwen3",
     "hidden_size": 4096,
     "intermediate_size": 12288,
     "num_hidden_layers": 36,

@@ -111,6 +111,12 @@ def trainer():
     signal.signal(signal.SIGTERM, save)
     if FAULT == "server dies":
         os.kill(calls("vllm")[0]["pid"], signal.SIGKILL)
+    elif FAULT == "replica dies":
+        servers = calls("vllm")
+        os.kill(next(call for call in servers if "8B" in call["args"][1])["pid"], signal.SIGKILL)
+        while len(calls("worker")) == len(servers):
+            time.sleep(0.05)
+        sys.exit()
     elif FAULT in ("SIGUSR1", "SIGTERM", "SIGINT"):
         os.kill(os.getppid(), getattr(signal, FAULT))
     else:

@@ -1,7 +1,9 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -9,9 +11,8 @@ import pytest
 from skillos.cli import main
 from skillos.cli.compose import compose
 from skillos.errors import InputError
-from skillos.launch import placement
+from skillos.launch import gpu_memory, placement
 from skillos.runs import RunFolder
-from skillos.runs.checkpoints import Checkpoints
 from skillos.train import verl_backend
 from tests.processes import assert_nothing_is_left, eventually
 
@@ -21,6 +22,7 @@ NO_DATA = ["env=routing", "grouping.size=3"]
 @pytest.fixture
 def node(cluster, monkeypatch):
     monkeypatch.setattr(verl_backend, "check", lambda config: None)  # vLLM is not installed
+    monkeypatch.setattr("skillos.curators._from_the_hub", lambda model: None)
     cluster.set(STAND_IN_GPUS=8)
     cluster.without_training()
     return cluster
@@ -181,12 +183,54 @@ def test_what_verl_refuses_is_found_before_any_server_starts(node, monkeypatch, 
     assert not node.calls("vllm")
 
 
-def test_a_checkpoint_must_be_exported_before_vllm_can_serve_it(node, capsys):
-    with Checkpoints(RunFolder("run")).writing(0, None):
-        pass
-    curator = ["curator=run/checkpoints/step-0", "launch.servers.curator.replicas=1"]
-    assert launch("alfworld", *curator, command="eval") == 2
-    assert "skillos export" in capsys.readouterr().err
+def test_an_adapter_is_served_as_an_adapter_and_whole_weights_from_their_folder(node):
+    for name, sample in (("lora", "train-run-1"), ("whole", "export-1")):
+        shutil.copytree(Path(__file__).parents[1] / "samples" / sample, name)
+        assert launch("alfworld", f"curator={name}", "launch.servers.curator.replicas=1", command="eval") == 0
+    [lora] = [call for call in node.calls("vllm") if "--lora-modules" in call["args"]]
+    adapter = {"name": "lora", "path": str(Path("lora/checkpoints/step-1/curator").resolve())}
+    assert (lora["args"][1], json.loads(value(lora, "--lora-modules"))) == ("tiny", adapter)
+    assert "whole" in [call["args"][1] for call in node.calls("vllm")]
+
+
+def test_a_thinking_model_gets_its_parsers_and_an_evaluation_the_whole_context(node):
+    assert launch("alfworld", "launch.servers.executor.replicas=1", "methods=[memp]", command="eval") == 0
+    [server] = node.calls("vllm")
+    assert [value(server, f"--{key}") for key in ("reasoning-parser", "max-model-len")] == ["qwen3", "40960"]
+
+
+def test_a_dead_replica_is_started_again_and_the_run_goes_on(node, caplog):
+    node.set(STAND_IN_FAULT="replica dies")
+    assert launch("alfworld_fast") == 0
+    *first, again = node.calls("vllm")
+    assert len(first) == 4 and again["args"] in [call["args"] for call in first] and not node.calls("saved")
+    assert "Starting it again" in caplog.text
+    assert_nothing_is_left(node)
+
+
+@pytest.mark.parametrize(("gpus", "gib"), [(8, 51), (4, 63), (3, 70), (2, 86)])
+def test_verls_own_engine_counts_in_the_memory_of_a_card(node, gpus, gib):
+    need = gpu_memory.needs(compose(["recipe=alfworld"]), gpus)[-1]
+    assert need.gib + 80 * (1 - need.share) == pytest.approx(gib, abs=1)
+
+
+def test_models_are_fetched_before_any_server_starts(node, monkeypatch, capsys):
+    fetched = []
+    monkeypatch.setattr("skillos.launch.models.snapshot_download", lambda name, **_: fetched.append(name))
+    main(
+        [
+            "data",
+            "models",
+            "recipe=alfworld",
+            "curator=org/curator",
+            "curator.base_url=null",
+            "content_judge.model=org/judge",
+        ]
+    )
+    assert fetched == ["org/curator", "org/judge"]
+    monkeypatch.setattr("skillos.launch.models.snapshot_download", Mock(side_effect=OSError("No network.")))
+    assert launch("one_node", "content_judge.model=org/judge") == 2
+    assert "skillos data models" in capsys.readouterr().err and not node.calls("vllm")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from transformers import AutoConfig, AutoTokenizer
 from skillos.config.roles import Source
 from skillos.errors import InputError
 from skillos.llm.local import agreement
-from skillos.llm.local.grammar import Grammars
 from skillos.llm.local.loading import load, load_weights, reading
 
 
@@ -57,7 +56,9 @@ class Network:
         return frozenset(self.model.generation_config.eos_token_id)
 
     @cached_property
-    def grammars(self) -> Grammars:
+    def grammars(self) -> Any:
+        from skillos.llm.local.grammar import Grammars
+
         return Grammars(self.tokenizer, self.config.vocab_size, [self.tokenizer.eos_token_id])
 
     def add_adapter(self, key: str, lora: Any) -> None:

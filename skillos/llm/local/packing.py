@@ -52,6 +52,26 @@ def pack(sequences: Sequence[Tokens], budget: int) -> Iterator[Pack]:
         yield row
 
 
+def cheapest(model: Any, sequences: Sequence[Tokens], budget: int) -> Iterator[Pack]:
+    """Packed rows, but on a GPU only those that pay for their mask, which rules out the flash kernel."""
+    for row in pack(sequences, budget if packable(model) else 0):
+        if model.device.type == "cpu" or pays(row, model.config.get_text_config()):
+            yield row
+        else:
+            for index, path in row.paths.items():
+                yield Pack(list(sequences[index]), list(range(len(path))), {index: list(range(len(path)))})
+
+
+def pays(row: Pack, config: Any) -> bool:
+    """Whether the shared tokens save more arithmetic than attention over the whole row costs."""
+    lengths, packed = [len(path) for path in row.paths.values()], len(row.tokens)
+    if packed == max(lengths):
+        return True
+    # A layer's linear maps have about 12 hidden² weights. Attention adds 2 hidden for each pair of tokens.
+    per_token = 6 * config.hidden_size
+    return packed * (per_token + packed) < sum(length * (per_token + length / 2) for length in lengths)
+
+
 def packable(model: Any) -> bool:
     """Whether a mask alone decides what a token sees. Windows and recurrent layers go by the row's order."""
     config = model.config.get_text_config()

@@ -8,15 +8,17 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 from transformers import TopKLogitsWarper, TopPLogitsWarper
 
-from skillos.llm.local.grammar import Constraint
 from skillos.llm.local.packing import Tokens, pack, packable
 from skillos.llm.local.scoring import logits_of
+
+if TYPE_CHECKING:
+    from skillos.llm.local.grammar import Constraint
 
 PASS_TOKENS = 384
 """Attention within a packed row costs the square of its length, so longer rows are slower."""
@@ -38,7 +40,7 @@ class Draft:
     max_tokens: int
     rng: random.Random
     prediction: Tokens = ()
-    constraint: Constraint | None = None
+    constraint: "Constraint | None" = None
     reply: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     row: int = 0

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from skillos.llm.likelihood import Logprobs, Path, passes
-from skillos.llm.local.packing import Tokens, pack, packable
+from skillos.llm.local.packing import Tokens, cheapest
 
 MAX_LOGITS = 2**26
 
@@ -18,7 +18,7 @@ def score(
     model: Any, pairs: Sequence[tuple[Tokens, Tokens]], budget: int, temperature: float = 1.0
 ) -> Iterator[dict[int, Tensor]]:
     """Per forward pass: each reply token's log-probability, by the index of its (prompt, reply) pair."""
-    for row in pack([prompt + reply[:-1] for prompt, reply in pairs], budget if packable(model) else 0):
+    for row in cheapest(model, [prompt + reply[:-1] for prompt, reply in pairs], budget):
         hidden = model.get_decoder()(**row.inputs(model.device), use_cache=False).last_hidden_state[0]
         # Replies that start alike make the same prediction from the same place, which is worked out once.
         wanted = [
@@ -36,7 +36,7 @@ def read(model: Any, paths: Sequence[Path], budget: int) -> list[dict[int, Logpr
     seen: list[dict[int, Logprobs]] = [{} for _ in paths]
     found = passes(paths)
     members = list(found.values())
-    for row in pack(list(found), budget if packable(model) else 0):
+    for row in cheapest(model, list(found), budget):
         hidden = model.get_decoder()(**row.inputs(model.device), use_cache=False).last_hidden_state[0]
         forks = defaultdict(list)  # by their place in the row, whose logits are worked out once
         for number, places in row.paths.items():

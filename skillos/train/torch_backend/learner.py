@@ -13,7 +13,7 @@ from skillos.errors import Fault, InputError
 from skillos.llm import Sampled
 from skillos.llm.local.scoring import score
 from skillos.train.sft import Demonstration
-from skillos.train.torch_backend.loss import clipped, kl_divergence, policy_loss
+from skillos.train.torch_backend.loss import clipped, importance, kl_divergence, policy_loss
 from skillos.train.torch_backend.policy import Policy
 from skillos.train.torch_backend.ranks import Ranks
 
@@ -90,9 +90,10 @@ class Learner:
                 now = torch.cat(list(rows.values()))
                 advantages = torch.cat([torch.full_like(row, samples[i][1]) for i, row in rows.items()])
                 kl = kl_divergence(now, torch.cat([reference[i] for i in rows])) if reference else now * 0
-                loss = (self._per_token(now, before, advantages) + self.settings.kl * kl).sum()
-                (loss / tokens).backward()
                 sampler = now.new_tensor([value for i in rows for value in samples[i][0].logprobs])
+                weights = importance(before, sampler) if self.settings.overlap else 1
+                loss = (weights * self._per_token(now, before, advantages) + self.settings.kl * kl).sum()
+                (loss / tokens).backward()
                 gap = (sampler - before).abs().sum()
                 cut = clipped(now, before, advantages, self.settings).sum()
                 parts = {"loss": loss, "kl": kl.sum(), "logprob_gap": gap, "clipped": cut}

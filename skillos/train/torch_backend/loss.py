@@ -9,6 +9,7 @@ from torch import Tensor
 from skillos import plugins
 from skillos.config.train import Train
 
+MAX_IMPORTANCE = 2.0
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
@@ -30,6 +31,11 @@ def clipped(logprobs: Tensor, old_logprobs: Tensor, advantages: Tensor, settings
     moved = (logprobs - old_logprobs).exp() - 1
     too_high, too_low = moved > (settings.clip_high or settings.clip), moved < -settings.clip
     return too_high & (advantages > 0) | too_low & (advantages < 0)
+
+
+def importance(old_logprobs: Tensor, sampler_logprobs: Tensor) -> Tensor:
+    """Corrects for a sampler that is one step behind. It is truncated, since a rare token's has no bound."""
+    return (old_logprobs - sampler_logprobs).exp().clamp(max=MAX_IMPORTANCE)
 
 
 def kl_divergence(logprobs: Tensor, reference_logprobs: Tensor) -> Tensor:

@@ -18,11 +18,12 @@ from skillos.llm.local.network import Network
 
 
 class Policy:
-    def __init__(self, config: Config, host: Host) -> None:
+    def __init__(self, config: Config, host: Host, network: Network | None = None) -> None:
+        """`network` takes the place of the curator's own."""
         self.config = config
         role, lora = config.role("curator"), config.train.lora
         self.adapter = "policy" if lora else None
-        self.network = host.network(role) if lora else Network(role, full_precision=True)
+        self.network = network or (host.network(role) if lora else Network(role, full_precision=True))
         model = self.network.model
         if lora:
             torch.manual_seed(seeds.derive(config.seed, "lora"))  # every rank starts from the same adapter
@@ -45,6 +46,9 @@ class Policy:
 
     def snapshot(self) -> list[torch.Tensor]:
         return [parameter.detach().clone() for parameter in self.parameters]
+
+    def follow(self, other: "Policy") -> None:
+        self._point_at(other.snapshot())
 
     @contextmanager
     def at(self, snapshot: list[torch.Tensor]) -> Iterator[Any]:

@@ -9,7 +9,7 @@ from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.utils import gather_object
 
 from skillos.llm.local.network import pick_device
-from skillos.train.trainer import ProcessGroup
+from skillos.train.process_group import ProcessGroup
 
 T = TypeVar("T")
 
@@ -39,6 +39,11 @@ class Ranks(ProcessGroup):
 
     def wait(self) -> None:
         self._accelerator.wait_for_everyone()
+
+    def enter_thread(self) -> None:
+        """Each thread has a current GPU of its own, which would be the first on every rank."""
+        if self._accelerator.device.type == "cuda":
+            torch.cuda.set_device(self._accelerator.local_process_index)
 
     def close(self) -> None:
         self._accelerator.end_training()

@@ -7,6 +7,7 @@ from skillos.config import Config
 from skillos.curators import adapter_of
 from skillos.envs import Env
 from skillos.llm import Sampled
+from skillos.llm.local import Host
 from skillos.llm.roles import Models
 from skillos.progress import console, progress
 from skillos.runs.checkpoints import Checkpoint, Checkpoints
@@ -30,11 +31,13 @@ class TorchTrainer(Trainer):
         logger: Logger | None,
     ) -> None:
         super().__init__(config, env, models, ranks, saved, logger)
-        self.policy = Policy(config, models.host)
+        # An update that runs beside the rollouts needs weights that no role is sampling from.
+        self.policy = Policy(config, Host() if config.train.overlap else models.host)
         self.learner = Learner(self.policy, ranks, config.train, config.curator.temperature)
         served = config.role("curator").base_url
         self.publisher = Publisher(self.policy, ranks, saved.run.path / ".adapters") if served else None
-        models["curator"] = self.publisher.model if self.publisher else self.policy.sampler
+        self.sampled = Policy(config, models.host) if config.train.overlap and not served else self.policy
+        models["curator"] = self.publisher.model if self.publisher else self.sampled.sampler
 
     async def _start(self) -> None:
         if self.settings.init and (adapter := adapter_of(self.settings.init)):
@@ -69,3 +72,5 @@ class TorchTrainer(Trainer):
     async def _publish(self) -> None:
         if self.publisher:
             await self.publisher.publish()
+        elif self.sampled is not self.policy:
+            self.sampled.follow(self.policy)

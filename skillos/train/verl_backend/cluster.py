@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, cast
 
@@ -48,15 +49,17 @@ def check_engine(verl: DictConfig) -> None:
     attention = verl.actor_rollout_ref.model.override_config.get("attn_implementation", "flash_attention_2")
     needed = ["vllm", *["flash_attn"] * (attention == "flash_attention_2")]
     if verl.actor_rollout_ref.rollout.name == "vllm" and not all(map(find_spec, needed)):
-        raise InputError(
-            "backend=verl needs GPUs, vLLM and FlashAttention; run: pip install 'verl[vllm]==0.9.1',"
-            " and then: pip install --no-build-isolation flash-attn==2.8.3"
-        )
+        raise InputError("backend=verl needs GPUs, vLLM and FlashAttention; see Install in docs/cluster.md")
+    if verl.actor_rollout_ref.rollout.name == "vllm" and "flash_attn" in needed:
+        try:
+            import_module("flash_attn")
+        except (ImportError, OSError, RuntimeError) as error:
+            raise InputError(f"FlashAttention was built for another torch or CUDA: {error}") from None
 
 
 @contextmanager
 def connected(verl: DictConfig) -> Iterator[None]:
-    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "VLLM_NO_USAGE_STATS": "1"}
+    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "VLLM_NO_USAGE_STATS": "1", "VLLM_USE_FLASHINFER_SAMPLER": "0"}
     variables = {name: os.environ.setdefault(name, value) for name, value in quiet.items()}
     defaults = {
         # Without an address Ray would join whichever cluster was last started on this machine.

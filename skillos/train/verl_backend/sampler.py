@@ -19,6 +19,8 @@ class Sampler:
     """verl's `LLMServerClient`, which takes tokens and gives tokens."""
     chat: Chat
     settings: Role
+    awake: asyncio.Event
+    """The engines give their GPUs to each update. A curation waits for it, and so is never off policy."""
 
     async def generate(self, request: Request) -> Reply:
         prompt, most = self.chat.encode(request.messages), self.settings.max_tokens
@@ -31,6 +33,7 @@ class Sampler:
             "logprobs": True,
             "seed": request.seed,
         }
+        await self.awake.wait()
         try:
             async with asyncio.timeout(self.settings.timeout):
                 output = await self.client.generate(

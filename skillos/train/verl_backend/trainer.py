@@ -15,8 +15,9 @@ from skillos.llm.chat import Chat
 from skillos.llm.local.network import Network
 from skillos.llm.local.tiny import locate
 from skillos.runs.checkpoints import Checkpoint
+from skillos.train.process_group import ProcessGroup
 from skillos.train.session import run_session
-from skillos.train.trainer import ProcessGroup, Trainer
+from skillos.train.trainer import Trainer
 from skillos.train.verl_backend.cluster import check_engine, connected, verl_config
 from skillos.train.verl_backend.learner import VerlLearner
 from skillos.train.verl_backend.sampler import Sampler
@@ -35,7 +36,9 @@ class VerlTrainer(Trainer):
     def __init__(self, verl: DictConfig, chat: Chat, *args: Any) -> None:
         super().__init__(*args)
         self.learner = VerlLearner(verl, self.settings.epochs)
-        self.models["curator"] = Sampler(self.learner.get_llm_client(), chat, self.config.role("curator"))
+        self.models["curator"] = Sampler(
+            self.learner.get_llm_client(), chat, self.config.role("curator"), self.not_updating
+        )
 
     def _resume(self, first: Checkpoint, last: Checkpoint) -> None:
         """With no warm start, `first` is the model that verl has loaded as its reference."""

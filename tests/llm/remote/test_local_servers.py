@@ -20,14 +20,13 @@ from skillos.llm.tools import tool
 from skillos.skills.calls import parse_calls
 from tests.processes import eventually
 
-PROGRAMS = Path(os.environ.get("SKILLOS_TEST_SERVERS", ""))
 PORTS = {"ollama": 11500, "llamacpp": 11501}
 TEMPLATE = (
     "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
 )
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(not PROGRAMS.name, reason="SKILLOS_TEST_SERVERS is not set"),
+    pytest.mark.skipif(not os.environ.get("SKILLOS_TEST_SERVERS"), reason="SKILLOS_TEST_SERVERS is not set"),
 ]
 
 
@@ -51,7 +50,7 @@ def servers(tmp_path_factory):
     options = {"env": env | {"OLLAMA_HOST": f"127.0.0.1:{PORTS['ollama']}"}, "cwd": home}
 
     def ollama(*args):
-        return subprocess.run([PROGRAMS / "ollama", *args], capture_output=True, text=True, **options)
+        return subprocess.run(["ollama", *args], capture_output=True, text=True, **options)
 
     with ExitStack() as stack:
 
@@ -59,12 +58,12 @@ def servers(tmp_path_factory):
             server = stack.enter_context(subprocess.Popen(command, **options))
             stack.callback(server.terminate)
 
-        start(PROGRAMS / "ollama", "serve")
+        start("ollama", "serve")
         eventually(lambda: ollama("list").returncode == 0)
         assert (made := ollama("create", "smol")).returncode == 0, made.stderr
         gguf = re.search(r"^FROM (.*)", ollama("show", "--modelfile", "smol").stdout, re.M)[1]
         arguments = f"--alias smol:latest -c 512 -np 1 -t 1 --chat-template chatml --port {PORTS['llamacpp']}"
-        start(PROGRAMS / "llama-server", "-m", gguf, "--host", "127.0.0.1", *arguments.split())
+        start("llama-server", "-m", gguf, "--host", "127.0.0.1", *arguments.split())
         eventually(lambda: socket.socket().connect_ex(("127.0.0.1", PORTS["llamacpp"])) == 0)
         yield
 

@@ -41,6 +41,9 @@ class Cpu(PlatformCUDA):
     def communication_backend_name(self):
         return "gloo"
 
+    def is_ipc_supported(self):
+        return False  # so that weights go to vLLM through shared memory
+
     def nvtx_range(self, message):
         return nullcontext()
 

@@ -40,7 +40,7 @@ class Launcher:
         self.home, self.log, self.started = home, home / "log", []
         (home / "ray_bootstrap_config.yaml").write_text("{}")
 
-    def start(self, settings, ranks, **variables):
+    def start(self, settings, ranks, python=sys.executable, engine=STAND_IN, **variables):
         ray = {
             "num_gpus": ranks,
             "num_cpus": 16,
@@ -49,7 +49,7 @@ class Launcher:
             "_system_config.prestart_worker_first_driver": False,
             "_system_config.enable_worker_prestart": False,
         }
-        overrides = [*STAND_IN, *(f"++ray_kwargs.ray_init.{key}={value}" for key, value in ray.items())]
+        overrides = [*engine, *(f"++ray_kwargs.ray_init.{key}={value}" for key, value in ray.items())]
         overrides += [f"actor_rollout_ref.rollout.tensor_model_parallel_size={ranks}"]  # one engine for all
         verl = {"backend": "verl", "verl": {"gpus_per_node": ranks, "overrides": overrides}}
         (self.home / "recipe.yaml").write_text(yaml.safe_dump({**settings, **verl}))
@@ -59,7 +59,7 @@ class Launcher:
         }
         with self.log.open("w") as log:
             process = subprocess.Popen(
-                [*LOOPBACK_ONLY, sys.executable, "-m", "skillos", "train", "recipe=recipe.yaml"],
+                [*LOOPBACK_ONLY, python, "-m", "skillos", "train", "recipe=recipe.yaml"],
                 env={**inherited, **QUIET, **ON_A_CPU, "HOME": str(self.home), **variables},
                 cwd=self.home,
                 stdout=log,

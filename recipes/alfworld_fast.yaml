@@ -1,0 +1,17 @@
+# The paper's models and full weights on one node of eight 80 GB GPUs: three executors, the content judge, and
+# four trainers. It overlaps rollouts with updates, and leaves the test to a job of two GPUs (docs/cluster.md).
+defaults: [alfworld, _self_]
+executor:
+  concurrency: 96  # every rollout has a request in flight
+train:
+  overlap: true
+  test: false
+  credit: step
+  common_seeds: true
+  share_episodes: true
+verl:
+  gpus_per_node: 4
+launch:
+  servers:
+    executor: {replicas: 3}
+    content_judge: {gpus: 1}

@@ -1,0 +1,16 @@
+# The paper's reasoning experiment, laid out as `alfworld_fast` is. Write its groups first.
+defaults: [reasoning, _self_]
+executor:
+  concurrency: 96  # every rollout has a request in flight
+train:
+  overlap: true
+  test: false
+  credit: step
+  common_seeds: true
+  share_episodes: true
+verl:
+  gpus_per_node: 4
+launch:
+  servers:
+    executor: {replicas: 3}
+    content_judge: {gpus: 1}

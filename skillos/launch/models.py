@@ -1,0 +1,38 @@
+"""Download a run's models, which a compute node may not be able to do, and should not do with GPUs held."""
+
+import re
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+from skillos import roles
+from skillos.config import Config
+from skillos.errors import InputError
+from skillos.launch import placement
+from skillos.progress import console
+
+FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
+
+
+def wanted(config: Config, training: bool) -> list[str]:
+    """The hub's models that this machine would load, in the run or in a server that `launch` starts."""
+    served = placement.servers(config, training)
+    here = [
+        config.role(role)
+        for role in roles.needed(config, training)
+        if not config.role(role).base_url or role in served or (role == "curator" and training)
+    ]
+    names = dict.fromkeys(placement.weights(role.model)[0] for role in here if role.model and not role.custom)
+    return [name for name in names if re.fullmatch(r"[\w-][\w.-]*/[\w.-]+", name) and not Path(name).exists()]
+
+
+def fetch(config: Config, training: bool) -> None:
+    for name in wanted(config, training):
+        console.print(f"fetching {name}")
+        try:  # with no network, it answers from the cache
+            snapshot_download(name, allow_patterns=FILES, ignore_patterns="*/*")
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"cannot fetch {name}: {str(error).splitlines()[0]} Run `skillos data models` with the same"
+                " settings where the hub can be reached, and share its HF_HOME"
+            ) from None
