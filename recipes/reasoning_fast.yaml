@@ -8,6 +8,8 @@ train:
   credit: step
   common_seeds: true
   share_episodes: true
+  validation_streams: 32  # as many tasks as the paper's recipe has, in streams no longer than a rollout
+  validation_tasks: 10
 verl:
   gpus_per_node: 4
 launch:

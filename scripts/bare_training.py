@@ -15,7 +15,7 @@ from skillos.stream.budget import Budget
 from skillos.stream.records import Entry
 from skillos.train import validation
 from skillos.train.advantages import samples
-from skillos.train.branches import make_rollouts
+from skillos.train.estimators import make_rollouts
 from skillos.train.torch_backend.learner import Learner
 from skillos.train.torch_backend.policy import Policy
 from skillos.train.torch_backend.ranks import Ranks

@@ -209,18 +209,21 @@ def serving(server: Server) -> TestServer:
 
 def simulate(recipe: str, scale: float, *more: str) -> dict[str, Any]:
     marks: dict[str, Any] = {}
+    real = training_config([f"recipe={recipe}"]).train
     with tempfile.TemporaryDirectory() as folder:
         args = [f"recipe={recipe}", f"env._target_={__name__}.Rooms", f"run.dir={folder}", *more]
         args += [f"{role}.model=m" for role in WEIGHTS] + [
             f"train.groups={32 // STANDS_FOR}",
             "train.test=true",
         ]
-        args += ["train.steps=3", "train.validate_every=2", f"train.validation_streams={16 // STANDS_FOR}"]
-        config = training_config(
-            [*args, f"eval.tasks={TEST_TASKS // TEST_PART}", "train.validation_tasks=20"]
-        )
+        args += [
+            "train.steps=3",
+            "train.validate_every=2",
+            f"train.validation_streams={real.validation_streams // STANDS_FOR}",
+        ]
+        config = training_config([*args, f"eval.tasks={TEST_TASKS // TEST_PART}"])
         run_session(config, ProcessGroup(), partial(Simulated, Clock(scale), marks))
-    return counted_out(config, marks, small_test=not training_config([f"recipe={recipe}"]).train.test)
+    return counted_out(config, marks, small_test=not real.test)
 
 
 def counted_out(config: Config, marks: dict[str, Any], small_test: bool) -> dict[str, Any]:

@@ -139,7 +139,12 @@ def training_config(args: Sequence[str]) -> Config:
 def evaluation_config(args: Sequence[str]) -> Config:
     """A trained curator brings its retrieval, unless `args` set another."""
     config = load(Config, args, eval_recipe(args))
-    trained = curators.trained_retrieval(config.curator)
+    trained = [
+        f"retrieval.{key}={json.dumps(v)}" for key, v in curators.trained_retrieval(config.curator).items()
+    ]
+    briefing = curators.trained_briefing(config.briefer) or {}
+    briefing |= {f"retrieval.{key}": value for key, value in briefing.pop("retrieval", {}).items()}
+    trained += [f"method.briefing.{key}={json.dumps(value)}" for key, value in briefing.items()]
     return load(Config, [*trained, *args], eval_recipe(args)) if trained else config
 
 

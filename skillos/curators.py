@@ -5,22 +5,25 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from skillos.config import Config
 from skillos.config.roles import CuratorRole
 from skillos.errors import InputError, unknown
 from skillos.files import read_text, write_json, write_text
-from skillos.formats import check_format, read_stored
+from skillos.formats import read_stored
 from skillos.llm.prompt import Prompt
 from skillos.runs import RunFolder
 from skillos.runs.checkpoints import Checkpoint, Checkpoints
+
+R = TypeVar("R", bound=CuratorRole)
 
 FORMAT = 1
 CARD = "skillos.json"
 TASKS = "trained_on.json"
 PROMPT = "curator_prompt.jinja"
 AS_TRAINED = ("thinking", "max_tokens", "max_prompt_tokens")
+BRIEFING = ("episodes", "keep")
 RETRIEVAL = ("k", "by", "min_cosine")
 """The only settings that a curator's folder decides, beside its prompt. It may come from anyone."""
 
@@ -32,16 +35,25 @@ def write_card(folder: Path, config: Config) -> None:
     write_text(folder / PROMPT, read_text(Prompt(config.curator.prompt).path))
     curator = {"model": base, "prompt": PROMPT, **role.model_dump(include=set(AS_TRAINED))}
     retrieval = config.retrieval.model_dump(include=set(RETRIEVAL))
-    write_json(folder / CARD, {"format": FORMAT, "curator": curator, "retrieval": retrieval})
+    write_json(
+        folder / CARD, {"format": FORMAT, "curator": curator, "retrieval": retrieval, **_briefing(config)}
+    )
+
+
+def _briefing(config: Config) -> dict[str, Any]:
+    """Only a briefer's card has this, with the keys of its method."""
+    keys = {key: value for key, value in config.method.get("briefing", {}).items() if key in BRIEFING}
+    return {"briefing": keys} if config.train.method == "briefing" else {}
 
 
 def read_card(folder: Path) -> dict[str, Any]:
-    try:
-        card = json.loads(read_text(folder / CARD))
-        check_format(folder / CARD, card["format"], FORMAT)
-        return {**card, "curator": dict(card["curator"])}
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{folder / CARD} is damaged: {error}") from None
+    card = read_stored(folder / CARD, FORMAT)
+    if not all(
+        isinstance(part, dict)
+        for part in (card.get("curator"), card.get("retrieval", {}), card.get("briefing", {}))
+    ):
+        raise InputError(f"{folder / CARD} is damaged: its sections must be objects")
+    return {"format": FORMAT, **card}
 
 
 def write_tasks(folder: Path, digests: Iterable[str]) -> None:
@@ -54,11 +66,27 @@ def trained_on(model: str, hub: bool = True) -> set[str]:
     return set(read_stored(folder / TASKS, FORMAT, missing_ok=True).get("tasks", ())) if folder else set()
 
 
-def trained_retrieval(role: CuratorRole) -> list[str]:
-    """The overrides that make retrieval what it was in the curator's training."""
+def trained_retrieval(role: CuratorRole) -> dict[str, Any]:
+    """The keys of `retrieval` as they were in the curator's training."""
     folder = _folder_of(role)
     retrieval = read_card(folder).get("retrieval", {}) if folder else {}
-    return [f"retrieval.{key}={json.dumps(retrieval[key])}" for key in RETRIEVAL if key in retrieval]
+    return {key: retrieval[key] for key in RETRIEVAL if key in retrieval}
+
+
+def trained_briefing(role: CuratorRole) -> dict[str, Any] | None:
+    """If it was trained to brief: the keys of `method.briefing` as they were then."""
+    keys = read_card(folder).get("briefing") if (folder := _folder_of(role)) else None
+    if keys is None:
+        return None
+    return {key: keys[key] for key in BRIEFING if key in keys} | {"retrieval": trained_retrieval(role)}
+
+
+def check_jobs(config: Config) -> None:
+    """A model is given the prompt of its training, which fits only the job that it was trained for."""
+    if config.train.method != "briefing" and trained_briefing(config.curator) is not None:
+        raise InputError(f"{config.curator.model} was trained to write briefings; name it as briefer=")
+    if _folder_of(config.briefer) and trained_briefing(config.briefer) is None:
+        raise InputError(f"{config.briefer.model} was trained to curate; name it as curator=")
 
 
 def find_checkpoint(path: Path) -> Checkpoint | None:
@@ -112,8 +140,11 @@ def _is_ours(path: Path) -> bool:
 
 
 def curator_settings(config: Config) -> CuratorRole:
-    """The curator's settings, with a trained one's weights and prompt put in."""
-    role = config.curator
+    return as_trained(config.curator)
+
+
+def as_trained(role: R) -> R:
+    """A role's settings, with a trained model's weights and prompt put in."""
     if not (folder := _folder_of(role)):
         return role
     trained = read_card(folder)["curator"]
@@ -124,7 +155,7 @@ def curator_settings(config: Config) -> CuratorRole:
         changes |= (
             {"model": trained.get("model"), "adapter": str(folder)} if is_adapter else {"model": str(folder)}
         )
-    return CuratorRole.parse({**role.plain(), **changes})
+    return role.parse({**role.plain(), **changes})
 
 
 def initialised(config: Config) -> Config:

@@ -84,7 +84,15 @@ def test_an_ablation_changes_one_thing(recipe, change):
 def test_a_fast_recipe_is_the_papers_on_one_node(paper):
     fast, slow = compose([f"recipe={paper}_fast"]), compose([f"recipe={paper}"])
     differs = {"recipe": True, "launch": True, "verl": True, "executor": {"concurrency"}}
-    differs["train"] = {"overlap", "test", "credit", "common_seeds", "share_episodes"}
+    differs["train"] = {
+        "overlap",
+        "test",
+        "credit",
+        "common_seeds",
+        "share_episodes",
+        "validation_streams",
+        "validation_tasks",
+    }
     assert fast.model_dump(exclude=differs) == slow.model_dump(exclude=differs) and fast.train.overlap
     plan = placement.place(placement.servers(fast, True), ["a"], list(map(str, range(8))), training=True)
     assert len(plan.gpus) == fast.verl.gpus_per_node == 4

@@ -10,6 +10,7 @@ from skillos.config.evaluate import Eval
 from skillos.config.grouping import Grouping
 from skillos.config.launch import Launch
 from skillos.config.roles import (
+    BrieferRole,
     ContentJudgeRole,
     CuratorRole,
     EmbedderRole,
@@ -60,6 +61,17 @@ class Retrieval(Pluggable):
     """The embedder finds no match below it."""
 
 
+class Plant(Settings):
+    """Skills that each stream and training rollout starts with, made from the solutions of other tasks."""
+
+    wrong: NonNegativeInt = 0
+    """Skills that give one task the solution of another."""
+    stale: NonNegativeInt = 0
+    """Skills with a solution from before the rules changed, or where they never do, without its last step."""
+    repeated: NonNegativeInt = 0
+    """Right skills that each stand three times."""
+
+
 class Config(Settings):
     recipe: str | None = None
     """A shipped recipe's name, or a YAML file."""
@@ -78,8 +90,10 @@ class Config(Settings):
     """Each method's own keys, by its name."""
     retrieval: Retrieval = Retrieval()
 
+    plant: Plant = Plant()
     executor: ExecutorRole = ExecutorRole()
     curator: CuratorRole = CuratorRole()
+    briefer: BrieferRole = BrieferRole()
     judge: JudgeRole = JudgeRole()
     content_judge: ContentJudgeRole = ContentJudgeRole()
     annotator: Role = Role()

@@ -12,7 +12,7 @@ from hydra.errors import HydraException
 from skillos.config.declared import Declared
 from skillos.errors import InputError
 
-SHORT = {"curator": "curator.model", "executor": "executor.model"}
+SHORT = {"curator": "curator.model", "executor": "executor.model", "briefer": "briefer.model"}
 SEARCH_PATH = "hydra.searchpath"
 OPENING = ("[", "{", "'", '"')
 

@@ -41,6 +41,11 @@ class Source(Settings):
     """Your own `Model`: its `_target_` and keywords."""
 
     @property
+    def is_set(self) -> bool:
+        """Whether it names a model or a server of its own."""
+        return bool(self.model or self.custom or self.base_url)
+
+    @property
     def places(self) -> int:
         """Requests in flight over all replicas."""
         return self.concurrency * (len(self.base_url) if isinstance(self.base_url, list) else 1)
@@ -110,6 +115,13 @@ class CuratorRole(Role):
     """Hold each reply to one or more well-formed calls. Training refuses it, since it rewards the form."""
     native_tools: bool = False
     """Also send the tools in the request's `tools` field, for hosted models that expect it."""
+
+
+class BrieferRole(CuratorRole):
+    """Writes the briefings of the method `briefing`, and of `skillos serve`. Default: the builder."""
+
+    prompt: str = "briefing/brief"
+    """A shipped template, or a file. A trained model brings its own."""
 
 
 class JudgeRole(Role):

@@ -56,6 +56,8 @@ class WarmStart(Settings):
     """Demonstrations per step."""
     learning_rate: PositiveFloat = 1e-5
     """Its peak; it falls linearly to zero."""
+    calls: list[Literal["insert", "update", "delete"]] = Field(default=["insert"], min_length=1)
+    """The calls that the environment's examples show. Each is drawn at random, whatever the episode."""
     path: Path | None = None
     """JSON Lines of `messages` that end with the curator's reply. Default: the environment's examples."""
 
@@ -73,6 +75,8 @@ class Loss(Pluggable):
 
 
 class Train(Settings):
+    method: Literal["skillos", "briefing"] = "skillos"
+    """What the model `curator` learns: to edit skills after a task, or to write a briefing before one."""
     init: str | None = None
     """A trained curator to go on from: a run, a checkpoint, an export or a hub id."""
     steps: NonNegativeInt = 60

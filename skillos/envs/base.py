@@ -41,6 +41,8 @@ class Env(ABC):
     """Whether it opens a `ToolGame`, which the executor plays by native tool calls."""
     poses: ClassVar[bool] = False
     """Whether it can pose and check tasks that a model has written."""
+    changes: ClassVar[bool] = False
+    """Whether its rules depend on a task's `era`."""
     playable: ClassVar[bool] = True
     """False where there are only transcripts, and `open` is never called."""
 
@@ -115,6 +117,21 @@ class Env(ABC):
         """The tasks of one evaluation stream, in the order in which they arrive."""
         tasks = self.tasks(split)
         return seeds.rng(seed, "order").sample(tasks, len(tasks))
+
+    def as_of(self, task: Task, position: int, length: int) -> Task:
+        """The task at a place in a stream or a group. Where the rules change, it gains its `era`."""
+        return task
+
+    def placed(self, tasks: Sequence[Task]) -> list[Task]:
+        return [self.as_of(task, position, len(tasks)) for position, task in enumerate(tasks)]
+
+    def advice(self, actions: Sequence[str]) -> str:
+        """The body of a skill that says to take these actions, for planted libraries."""
+        return ", ".join(actions)
+
+    def misleads(self, task: Task, skill: Skill) -> bool | None:
+        """Whether following `skill` would fail `task`, where the environment can tell."""
+        return None
 
     def read_action(self, answer: str) -> str | None:
         """The action in an executor's answer (its reply without thinking), or None if it holds none."""

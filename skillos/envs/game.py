@@ -18,6 +18,8 @@ class Task:
     text: str
     family: str = ""
     difficulty: float | None = None
+    era: int = 0
+    """How often the rules have changed in its stream before it. No prompt shows this."""
 
     def __post_init__(self) -> None:
         _coerce(self, id=str, text=_text, family=str, difficulty=lambda v: None if v is None else float(v))

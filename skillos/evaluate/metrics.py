@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from skillos.evaluate import stats
 from skillos.evaluate.results import Result
+from skillos.evaluate.upkeep import upkeep
 from skillos.llm import Usage
 from skillos.llm.usage import tokens
 from skillos.skills.lineage import Lineage
 from skillos.stream.records import Arm, Entry, Record
 
-WRITERS = ("curator", "builder")
+WRITERS = ("curator", "builder", "briefer")
 
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
@@ -22,10 +23,11 @@ Streams = Mapping[int, Sequence[Record]]
 
 MEASURES: dict[str, Callable[[Record], float | None]] = {
     "success": lambda record: record.success,
+    "after_change": lambda record: record.success if record.task.era else None,
     "replay": lambda record: record.replay.logprob if record.replay else None,
     "agreement": lambda record: record.replay.agreement if record.replay else None,
 }
-"""Only `success` comes from games that were played. The other two are proxies."""
+"""The first two come from games that were played. The others are proxies."""
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
@@ -78,8 +80,10 @@ def result_of(
     tally = sum((Counter(record.lesson.counts) for record in records), Counter(counts))
     figures = {
         **_success(members),
-        **_proxy(members, "replay", -math.inf, 0),
-        **_proxy(members, "agreement", 0, 1),
+        **_figure(members, "replay", -math.inf, 0),
+        **_figure(members, "agreement", 0, 1),
+        **_figure(members, "after_change", 0, 1),
+        **upkeep(list(streams.values())),
         **_games(records),
         **_at_k(records, len(streams)),
         **_malformed(records, counts),
@@ -153,7 +157,7 @@ def _success(members: Sequence[Streams]) -> dict[str, float]:
     }
 
 
-def _proxy(members: Sequence[Streams], name: str, least: float, most: float) -> dict[str, float | None]:
+def _figure(members: Sequence[Streams], name: str, least: float, most: float) -> dict[str, float | None]:
     """The wider of two intervals: over streams, and over the different tasks."""
     if not (found := values_of(members, name)):
         return {}

@@ -8,10 +8,10 @@ from skillos import envs, methods, plugins, secrets
 from skillos.agents.executor import make_executor
 from skillos.agents.replay import make_replayer
 from skillos.config import Config
-from skillos.curators import curator_settings, curator_step
+from skillos.curators import as_trained, check_jobs, curator_settings, curator_step
 from skillos.errors import InputError
 from skillos.evaluate import rows
-from skillos.evaluate.metrics import WRITERS, grouped
+from skillos.evaluate.metrics import grouped
 from skillos.evaluate.results import NO_MEMORY
 from skillos.llm.roles import ModelPool
 from skillos.methods import Kit
@@ -42,7 +42,12 @@ def steps_of(named: Mapping[str, Config]) -> dict[str, int | None]:
 
 def with_curators(config: Config, named: Mapping[str, Config]) -> Config:
     """`config` with the weights and the prompt of each trained curator put in."""
-    data = config.plain() | {"curator": curator_settings(config).plain()}
+    for each in named.values():
+        check_jobs(each)
+    data = config.plain() | {
+        "curator": curator_settings(config).plain(),
+        "briefer": as_trained(config.briefer).plain(),
+    }
     for label in config.eval.curators:
         data["eval"]["curators"][label] = curator_settings(named[rows.curator_label(label)]).plain()
     return Config.parse(data)
@@ -89,7 +94,11 @@ def _methods(config: Config) -> dict[str, tuple[partial[methods.Method], Config]
 def _executors(config: Config) -> dict[str, Config]:
     # A writer with no model of its own takes the executor's, but must not change from one to the next.
     has_model = config.executor.model or config.executor.custom
-    pinned = config.model_copy(update={role: config.role(role) for role in WRITERS}) if has_model else config
+    pinned = (
+        config.model_copy(update={role: config.role(role) for role in ("curator", "builder")})
+        if has_model
+        else config
+    )
     further = {label: varied(pinned, "executor", label) for label in config.eval.executors}
     return _with_own("executors", config.executor.model or "custom", config, further)
 

@@ -74,6 +74,18 @@ class Result(Row):
     skill_words: float | None = None
     skills_retrieved: float | None = None
     """Of the skills that a stream ever held, the share that reached a task."""
+    after_change: float | None = None
+    """Success on the tasks after a stream's first change of rules."""
+    after_change_ci_low: float | None = None
+    after_change_ci_high: float | None = None
+    recovery: float | None = None
+    """Tasks from a change until three of four in a row succeed."""
+    wrong_recalled: float | None = None
+    """The share of the recalled skills that were wrong for their task."""
+    repeats: float | None = None
+    """Skills at a stream's end that repeat another."""
+    sizes: list[float] = []
+    """The repository's size after each tenth of a stream."""
 
 
 class Comparison(Row):
@@ -96,10 +108,13 @@ class Summary(BaseModel):
     format: int = FORMAT
     control: str = NO_MEMORY
     """The row that the tables' gains are over."""
+    planted: bool = False
+    """Whether the streams started with bad skills."""
     results: list[Result] = []
     macro: list[Result] = []
     """Averages over benchmarks."""
     comparisons: list[Comparison] = []
+    change_comparisons: list[Comparison] = []
     replay_comparisons: list[Comparison] = []
     agreement_comparisons: list[Comparison] = []
 

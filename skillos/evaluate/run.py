@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from skillos import curators, roles
 from skillos.concurrency import together
 from skillos.config import Config
+from skillos.config.roles import Role
 from skillos.errors import InputError
 from skillos.evaluate import provenance
 from skillos.evaluate.libraries import Libraries
@@ -16,6 +17,7 @@ from skillos.evaluate.tracking import Tracker
 from skillos.llm.roles import ModelPool
 from skillos.llm.usage import metering
 from skillos.methods import Method
+from skillos.methods.briefing import writer
 from skillos.methods.offline import OfflineMethod
 from skillos.progress import console, progress
 from skillos.runs import RunFolder
@@ -54,6 +56,8 @@ async def evaluate(config: Config) -> RunFolder:
 async def planned(config: Config) -> AsyncIterator[Evaluation]:
     """Every mistake in the config shows here, before a folder is made."""
     named = curators_of(config)
+    trained = {label: each.curator for label, each in named.items()}
+    trained["briefing"] = config.curator if writer(config) == "curator" else config.briefer
     config = with_curators(config, named)
     run = RunFolder.of(config, "eval")
     config = run.as_begun(config)
@@ -64,7 +68,7 @@ async def planned(config: Config) -> AsyncIterator[Evaluation]:
             await stack.enter_async_context(env)
         methods = [job.make(job.kit) for job in jobs]
         _check(config, jobs, methods)
-        _check_held_out(named, jobs)
+        _check_held_out(trained, jobs)
         yield Evaluation(config, run, pool, jobs, methods, provenance.of_evaluation(run, config, jobs))
 
 
@@ -80,9 +84,9 @@ def _check(config: Config, jobs: Sequence[Job], methods: Sequence[Method]) -> No
             )
 
 
-def _check_held_out(named: Mapping[str, Config], jobs: Sequence[Job]) -> None:
-    for job in (job for job in jobs if job.arm.method in named):
-        role = named[job.arm.method].curator
+def _check_held_out(trained: Mapping[str, Role], jobs: Sequence[Job]) -> None:
+    for job in (job for job in jobs if job.arm.method in trained):
+        role = trained[job.arm.method]
         tasks = {job.env.digest(task) for stream, _ in job.streams.values() for task in stream}
         leaked = tasks & curators.trained_on(role.model or "", hub=not role.base_url)
         if leaked:

@@ -32,7 +32,9 @@ def summarise(run: RunFolder, tests: Iterable[Entry]) -> Summary:
         result.step = groups[result.arm][0].step if result.arm in groups else None
     # A run of release 0.1 has no row for the library that it started from.
     control = rows.control(config) if any(arm.method == rows.control(config) for arm in arms) else NO_MEMORY
-    return summary_of(results, {arm: table[arm] for arm in arms}, control)
+    summary = summary_of(results, {arm: table[arm] for arm in arms}, control)
+    summary.planted = any(config.plant.plain().values())
+    return summary
 
 
 def summary_of(results: Sequence[Result], table: Rows, control: str, rivals: Rivals = RIVALS) -> Summary:
@@ -41,6 +43,7 @@ def summary_of(results: Sequence[Result], table: Rows, control: str, rivals: Riv
         results=list(results),
         macro=_macro(results),
         comparisons=comparisons(table, "success", control, rivals),
+        change_comparisons=comparisons(table, "after_change", control, rivals),
         replay_comparisons=comparisons(table, "replay", control, rivals),
         agreement_comparisons=comparisons(table, "agreement", control, rivals),
     )

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from skillos.evaluate.grids import Grid, latex, markdown
 from skillos.evaluate.metrics import grouped
 from skillos.evaluate.results import NO_MEMORY, Comparison, Result, Summary
 from skillos.progress import console
@@ -29,6 +30,14 @@ REPLAY = (
     " of its steps that the executor would choose. Both are proxies, not success. Gains are over {}, and *"
     " marks a Holm-corrected p < 0.05. Words is the length of a recalled skill's body."
 )
+UPKEEP_HEADER = (
+    *("Method", "After a change %", "95% interval", "Gain", "Interval", "Recovery"),
+    *("Wrong %", "Repeats", "Skills, half way", "At the end", "Insert/update/delete"),
+)
+UPKEEP = (
+    "Recovery is the tasks from a change until three of four succeed. Wrong is the share of recalled skills"
+    " that would fail their task. Repeats are skills that say what another does, at a stream's end."
+)
 UNPLAYED = (
     "No game was played: each method read walkthroughs or logged episodes in place of the executor's own."
 )
@@ -47,28 +56,8 @@ COLUMNS = (
 PROXY_COLUMNS = tuple(
     f"{name}{end}" for name in ("replay", "agreement") for end in ("", "_ci_low", "_ci_high")
 )
+UPKEEP_COLUMNS = ("after_change", "recovery", "wrong_recalled", "repeats")
 GAIN_COLUMNS = ("control", "difference", "ci_low", "ci_high", "p", "detectable", "pairs", "conditional")
-LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "†": r"\dag{}",
-    "±": r"$\pm$",
-}
-
-
-class Grid(NamedTuple):
-    """A table as text."""
-
-    title: str
-    header: Sequence[str]
-    cells: list[list[str]]
 
 
 class Line(NamedTuple):
@@ -91,6 +80,8 @@ class ResultTable:
     replay_comparisons: Sequence[Comparison] = ()
     agreement_comparisons: Sequence[Comparison] = ()
     control: str = NO_MEMORY
+    change_comparisons: Sequence[Comparison] = ()
+    planted: bool = False
 
     @property
     def unplayed(self) -> bool:
@@ -99,7 +90,21 @@ class ResultTable:
     @property
     def grids(self) -> list[Grid]:
         success = [] if self.unplayed else [Grid(self.title, HEADER, self.cells)]
-        return [*success, self.replay] if self.replay else success
+        return [*success, *self.further]
+
+    @property
+    def further(self) -> list[Grid]:
+        return list(filter(None, (self.replay, self.upkeep)))
+
+    @property
+    def upkeep(self) -> Grid | None:
+        if not self.planted and all(row.after_change is None for row in self.results):
+            return None
+        cells = [
+            [one_line(label), *_proxy(result, "after_change", gain, scale=100, digits=1), *_upkeep(result)]
+            for label, result, gain in self._lines(self.change_comparisons)
+        ]
+        return Grid(f"{self.title}, upkeep", UPKEEP_HEADER, cells)
 
     @property
     def replay(self) -> Grid | None:
@@ -143,9 +148,14 @@ class ResultTable:
 
 def tables_of(summary: Summary, run: str = "") -> list[ResultTable]:
     """`run` names the run, where tables of several stand together."""
-    success, replay, agreement = (
+    success, replay, agreement, change = (
         grouped(rows, lambda row: (row.env, row.executor))
-        for rows in (summary.comparisons, summary.replay_comparisons, summary.agreement_comparisons)
+        for rows in (
+            summary.comparisons,
+            summary.replay_comparisons,
+            summary.agreement_comparisons,
+            summary.change_comparisons,
+        )
     )
     found = grouped([*summary.results, *summary.macro], lambda row: (row.env, row.executor))
     return [
@@ -157,6 +167,8 @@ def tables_of(summary: Summary, run: str = "") -> list[ResultTable]:
             replay.get(key, []),
             agreement.get(key, []),
             summary.control,
+            change.get(key, []),
+            summary.planted,
         )
         for key, rows in found.items()
     ]
@@ -173,6 +185,7 @@ def notes(tables: Sequence[ResultTable]) -> list[str]:
         UNREAD: any(row.unparsable or row.cut for row in results),
         MALFORMED: any(row.replies for row in results),
         REPLAY.format(control): any(table.replay for table in tables),
+        UPKEEP: any(table.upkeep for table in tables),
         UNPLAYED: any(table.unplayed for table in tables),
         CONDITIONAL: any(row.conditional for row in (*rows, *proxies)),
     }
@@ -200,7 +213,9 @@ def show(tables: Sequence[ResultTable]) -> None:
 
 def as_csv(tables: Sequence[ResultTable]) -> str:
     """The table's lines, in full precision, with shares from 0 to 1."""
-    rows: list[list[Any]] = [["run", *COLUMNS, *(f"gain_{key}" for key in GAIN_COLUMNS), *PROXY_COLUMNS]]
+    rows: list[list[Any]] = [
+        ["run", *COLUMNS, *(f"gain_{key}" for key in GAIN_COLUMNS), *PROXY_COLUMNS, *UPKEEP_COLUMNS]
+    ]
     for table in tables:
         for label, result, gain in table.lines:
             ours = (
@@ -209,7 +224,9 @@ def as_csv(tables: Sequence[ResultTable]) -> str:
                 else {"env": table.env, "executor": table.executor, "method": label}
             )
             gains = map((gain.model_dump() if gain else {}).get, GAIN_COLUMNS)
-            rows.append([table.run, *map(ours.get, COLUMNS), *gains, *map(ours.get, PROXY_COLUMNS)])
+            rows.append(
+                [table.run, *map(ours.get, COLUMNS), *gains, *map(ours.get, PROXY_COLUMNS + UPKEEP_COLUMNS)]
+            )
     return csv_text(rows)
 
 
@@ -225,39 +242,6 @@ def as_markdown(tables: Sequence[ResultTable]) -> str:
 
 def as_latex(tables: Sequence[ResultTable]) -> str:
     return latex(grids(tables), notes(tables))
-
-
-def markdown(grids: Sequence[Grid], notes: Sequence[str]) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", text)
-
-    def row(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(map(escaped, cells))} |"
-
-    def block(grid: Grid) -> str:
-        rule = "|---|" + "--:|" * (len(grid.header) - 1)
-        return "\n".join([f"**{escaped(grid.title)}**\n", row(grid.header), rule, *map(row, grid.cells)])
-
-    return "\n\n".join([*map(block, grids), *map(escaped, notes)]) + "\n"
-
-
-def latex(grids: Sequence[Grid], notes: Sequence[str]) -> str:
-    """A `tabular` for the booktabs package."""
-
-    def escaped(text: str) -> str:
-        return text.translate(str.maketrans(LATEX))
-
-    def row(cells: Iterable[str]) -> str:
-        return " & ".join(map(escaped, cells)) + r" \\"
-
-    lines = []
-    for header, alike in (grouped(grids, lambda grid: tuple(grid.header)) or {HEADER: []}).items():
-        lines += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\toprule", row(header)]
-        for grid in alike:
-            title = rf"\multicolumn{{{len(header)}}}{{l}}{{\textit{{{escaped(grid.title)}}}}} \\"
-            lines += [r"\midrule", title, *map(row, grid.cells)]
-        lines += [r"\bottomrule", r"\end{tabular}"]
-    return "\n".join([*lines, *(f"% {note}" for note in notes), ""])
 
 
 FORMATS = {".csv": as_csv, ".md": as_markdown, ".tex": as_latex}
@@ -290,6 +274,15 @@ def _caveats(result: Result | None) -> list[str]:
         str(result.missing),
         *map(percent, (result.unparsable, result.cut, result.malformed)),
     ]
+
+
+def _upkeep(result: Result | None) -> list[str]:
+    if not result:
+        return [""] * 6
+    half, end = (result.sizes[len(result.sizes) // 2 - 1], result.sizes[-1]) if result.sizes else (None, None)
+    recovery, *counts = (_number(value, 1, ".1f") for value in (result.recovery, result.repeats, half, end))
+    calls = "/".join(str(result.calls.get(f"{verb}_skill", 0)) for verb in ("insert", "update", "delete"))
+    return [recovery, percent(result.wrong_recalled), *counts, calls]
 
 
 def _proxy(result: Result | None, name: str, gain: Comparison | None, scale: float, digits: int) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from skillos import plugins
 from skillos.config import Config
+from skillos.methods.briefing import Briefing, writer
 from skillos.methods.retrieval import Retrieving
 from skillos.stream.method import Kit, Lesson, Method
 
@@ -25,7 +26,8 @@ def needs(name: str, config: Config) -> Sequence[str]:
     kind = plugins.target_of(f"method.{name}", options)
     if not (isinstance(kind, type) and issubclass(kind, Method)):  # a function may build any method
         return ("judge", "builder")
-    return (*kind.needs(options), "judge") if kind.learns else kind.needs(options)
+    own = (writer(config),) if issubclass(kind, Briefing) else kind.needs(options)
+    return (*own, "judge") if kind.learns else own
 
 
 def _options(name: str, config: Config) -> dict[str, Any]:

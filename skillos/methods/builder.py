@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Annotated, Any, Self
@@ -111,3 +111,12 @@ def renamed(skill: Skill, taken: Container[str]) -> Skill:
     stem = slug(skill.name[: MAX_NAME_CHARS - 8])
     names = (f"{stem}-{number}" if number > 1 else skill.name for number in count(1))
     return replace(skill, name=next(name for name in names if name not in taken))
+
+
+def beside(old: Iterable[Skill], new: Iterable[Skill]) -> list[Skill]:
+    """All of both, with no new skill under an old one's name."""
+    named = {skill.name: skill for skill in old}
+    for skill in new:
+        skill = renamed(skill, named)
+        named[skill.name] = skill
+    return list(named.values())

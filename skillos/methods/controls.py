@@ -1,11 +1,13 @@
 """The controls beside `none`: is it the curating that helps, is it the retrieving, and would copying do?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from skillos import seeds
 from skillos.agents import Context, Episode, Verdict
 from skillos.envs import Task
+from skillos.methods.builder import beside
 from skillos.methods.retrieval import Retrieving
 from skillos.methods.skillos import Keeping, SkillOS
 from skillos.skills import Edit, Skill, SkillRepo
@@ -25,6 +27,9 @@ class Fixed(Retrieving):
 
     async def recall(self, task: Task, seed: int) -> Context:
         return Context.of(await self.find_skills(self.repo, task.text, seed))
+
+    def plant(self, skills: Sequence[Skill]) -> None:
+        self.repo = SkillRepo(beside(self.repo, skills))
 
     def repository(self) -> SkillRepo:
         return self.repo

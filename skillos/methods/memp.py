@@ -1,5 +1,6 @@
 """MemP: keep each task's trajectory, a script written from it, or both, and repair those that mislead."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
@@ -11,7 +12,7 @@ from skillos.errors import InputError
 from skillos.llm.prompt import cut_middle
 from skillos.methods.builder import Answer, Builder, Text
 from skillos.methods.retrieval import Retrieving, Texts
-from skillos.skills import Edit, Skill
+from skillos.skills import Edit, Skill, SkillRepo
 from skillos.stream.method import Lesson
 
 
@@ -88,6 +89,13 @@ class MemP(Retrieving):
             changes.append((None, await self._built(episode, builder)))
         edits = [edit for old, new in changes if (edit := self._change(old, new))]
         return Lesson(tuple(edits), len(self.repo), counts=dict(builder.counts))
+
+    def plant(self, skills: Sequence[Skill]) -> None:
+        for skill in skills:
+            self._change(None, Memory(skill.name, skill.description, skill.body, "", [skill.description]))
+
+    def repository(self) -> SkillRepo:
+        return SkillRepo(memory.skill for memory in self.repo.values())
 
     def state(self) -> dict[str, Any]:
         return {"memories": list(map(asdict, self.repo.values())), "written": self._written}

@@ -20,6 +20,7 @@ from skillos.envs import Env, Task, identity
 from skillos.errors import Fault, InputError, Stopped
 from skillos.faults import MissingBudget, retried
 from skillos.files import write_text
+from skillos.methods.builder import beside
 from skillos.progress import progress
 from skillos.skills import Skill, SkillRepo
 from skillos.stream.call_cache import CachedExecutor, CachedModels, CallCache
@@ -127,6 +128,9 @@ class OfflineMethod(Method, ABC):
     @abstractmethod
     async def prepare(self, build: BuildContext) -> SkillRepo:
         """Build the library, and return it as it is to be left on disk."""
+
+    def plant(self, skills: Sequence[Skill]) -> None:
+        self.skills = beside(self.skills, skills)
 
     def repository(self) -> SkillRepo:
         return SkillRepo(self.skills)

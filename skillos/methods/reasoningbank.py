@@ -1,5 +1,6 @@
 """ReasoningBank: distil up to three lessons from each episode, won or lost, and only ever append."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
@@ -65,6 +66,10 @@ class ReasoningBank(Retrieving):
         self._keep(episode.task.text, items)
         edits = tuple(Edit("insert_skill", after=item) for item in items)
         return Lesson(edits, len(self.repo), counts=dict(builder.counts))
+
+    def plant(self, skills: Sequence[Skill]) -> None:
+        for skill in skills:
+            self._keep(skill.description, [skill])
 
     def repository(self) -> SkillRepo:
         return self.repo

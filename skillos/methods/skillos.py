@@ -1,5 +1,6 @@
 """SkillOS: retrieve skills for a task, then let the curator edit the repository."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Self
 from skillos.agents import Context, Episode, Verdict
 from skillos.agents.curator import Curator
 from skillos.envs import Task
+from skillos.methods.builder import beside
 from skillos.methods.retrieval import Retrieving
 from skillos.skills import Edit, Skill, SkillRepo
 from skillos.skills.tools import NAME_TAKEN, NO_CHANGE
@@ -26,6 +28,9 @@ class Keeping(Retrieving):
 
     async def recall(self, task: Task, seed: int) -> Context:
         return Context.of(await self.find_skills(self.repo, task.text, seed))
+
+    def plant(self, skills: Sequence[Skill]) -> None:
+        self.repo = SkillRepo(beside(self.repo, skills))
 
     def repository(self) -> SkillRepo:
         return self.repo

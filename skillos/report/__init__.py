@@ -8,7 +8,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from skillos.errors import InputError
-from skillos.evaluate import table
+from skillos.evaluate import grids, table
 from skillos.files import write_text
 from skillos.progress import console
 from skillos.report import attribution, curves, details, paper, published, results, sweep, training
@@ -41,7 +41,7 @@ def present(folder: Path) -> View:
     tables = table.tables_of(view.summary)
     for suffix, render in table.FORMATS.items():
         write_text(folder / f"results{suffix}", render(tables))
-    for suffix, layout in ((".md", table.markdown), (".tex", table.latex)):
+    for suffix, layout in ((".md", grids.markdown), (".tex", grids.latex)):
         write_text(folder / f"paper{suffix}", layout(paper.paper_grids(tables), [paper.NOTE]))
     save_charts(view, lambda chart: _jinja.get_template("chart.svg").render(c=chart))
     table.show(tables)
@@ -77,7 +77,7 @@ def write_page(
     views: Sequence[View],
     out: Path,
     sweeps: Sequence[sweep.SweepView] = (),
-    joint: Sequence[table.Grid] = (),
+    joint: Sequence[grids.Grid] = (),
     notes: Sequence[str] = (),
     folders: Sequence[ServedView] = (),
 ) -> None:

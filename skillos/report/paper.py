@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from skillos.evaluate.grids import Grid
 from skillos.evaluate.metrics import grouped
-from skillos.evaluate.table import Grid, Line, ResultTable, marks, one_line, percent
+from skillos.evaluate.table import Line, ResultTable, marks, one_line, percent
 from skillos.report.details import MAX_FAMILIES
 
 NOTE = (

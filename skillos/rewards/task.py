@@ -24,3 +24,10 @@ class Rejudged:
 
 def _score(verdict: Verdict | None) -> float | None:
     return float(verdict.success) if verdict and verdict.readable else None
+
+
+class TrueScore:
+    """A term for `rewards.custom`: the environment's own score, which may give part of the credit."""
+
+    async def __call__(self, record: Record, seed: int) -> float | None:
+        return record.episode.outcome.score if record.episode and record.episode.outcome else None

@@ -22,7 +22,7 @@ from skillos.serve.changes import Change
 from skillos.serve.conversation import Report
 from skillos.serve.draft import DraftRepo
 from skillos.serve.journal import Posted
-from skillos.serve.library import Library
+from skillos.serve.library import Conflict, Library
 from skillos.serve.recall_ids import Given, version
 from skillos.serve.redaction import Redactor
 
@@ -42,14 +42,17 @@ class Curation:
 
     def __init__(self, library: Library, models: Models) -> None:
         self.library, self.models, self.config = library, models, cast(Keep, models.config)
-        self.curator = Curator(models["curator"], self.config.curator)
+        self.curates = self.config.curator.is_set or not self.config.briefer.is_set
+        """False where episodes are only judged and kept, for a briefer."""
+        self.curator = Curator(models["curator" if self.curates else "briefer"], self.config.curator)
         self.redactor = Redactor(self.config)
         self.arrived = asyncio.Event()
         self.usage: dict[str, Usage] = {}
         self.waiting = False
         """Whether an outage is holding up the queue."""
         # A wrong model or template is better found now than at the first episode.
-        self.curator.request(EXAMPLE, Verdict(True), (), 0)
+        if self.curates:
+            self.curator.request(EXAMPLE, Verdict(True), (), 0)
 
     def submit(self, id: str, report: Report) -> bool:
         """Queue an episode, or take a new outcome for a known one, in the caller's transaction.
@@ -108,6 +111,8 @@ class Curation:
 
     async def preview(self, report: Report) -> tuple[Verdict, Reply, list[Change]]:
         """What the curator would do with an episode. Nothing is written."""
+        if not self.curates:
+            raise Conflict("this server has no curator; start it with curator=...")
         report, seed = self.redactor.report(report), seeds.derive(self.config.seed, "preview")
         with metering(self.usage):
             verdict = await self._verdict(report.success, report.episode(), seed)
@@ -135,6 +140,9 @@ class Curation:
         if told is None:
             with journal.db:
                 journal.outcomes.record(posted.id, "verdict", success)
+        if not self.curates:
+            self.library.commit(posted.id, success, [], None)
+            return
         # When it is read again with its true outcome, what was written the first time may need mending.
         written = [c.new_name for c in journal.changes_by(posted.id) if c.took_effect and c.new_name]
         reply, changes = await self._propose(report, verdict, written, seed)

@@ -84,6 +84,11 @@ class Journal:
         query = "SELECT * FROM episodes WHERE status = 'queued' ORDER BY position LIMIT 1"
         return Posted(**row) if (row := self.db.execute(query).fetchone()) else None
 
+    def after(self, position: int) -> Iterator[Posted]:
+        """Those that have not been erased."""
+        query = "SELECT * FROM episodes WHERE position > ? AND report NOT NULL ORDER BY position"
+        return (Posted(**row) for row in self.db.execute(query, (position,)))
+
     def count(self, status: str) -> int:
         return self.db.execute("SELECT count(*) FROM episodes WHERE status = ?", (status,)).fetchone()[0]
 

@@ -43,7 +43,7 @@ def mcp_server(service: Service) -> MCPServer:
         task: str, k: Count | None = None, max_tokens: NonNegativeInt | None = None
     ) -> Recall:
         """Find up to k skills that fit this task. There may be none."""
-        return service.recall(task, k, max_tokens)
+        return await service.recall(task, k, max_tokens)
 
     @read_only
     async def read_skill(name: str) -> SkillText:

@@ -45,7 +45,8 @@ class Redactor:
 
     def __init__(self, config: Keep) -> None:
         self._secrets, self._patterns = config.redact.secrets, list(config.redact.patterns)
-        names = ("SKILLOS_TOKEN", "OPENAI_API_KEY", config.curator.api_key_env, config.judge.api_key_env)
+        roles = (config.curator, config.briefer, config.judge)
+        names = ("SKILLOS_TOKEN", "OPENAI_API_KEY", *(role.api_key_env for role in roles))
         held = {os.environ.get(name or "", "").strip() for name in names} if self._secrets else set()
         self._patterns += [re.compile(re.escape(value)) for value in held if len(value) >= SHORTEST]
 
@@ -60,8 +61,10 @@ class Redactor:
         return Report.model_validate(report.model_dump(exclude_defaults=True) | clean)
 
     def skill(self, skill: Skill) -> Skill:
-        description, body = (self._redact(text, set()) for text in (skill.description, skill.body))
-        return replace(skill, description=description, body=body)
+        return replace(skill, description=self.text(skill.description), body=self.text(skill.body))
+
+    def text(self, text: str) -> str:
+        return self._redact(text, set())
 
     def _redact(self, text: str, found: set[str]) -> str:
         def take(secret: str) -> str:

@@ -37,7 +37,7 @@ Served = Annotated[Service, Depends(_service)]
 @router.post("/v1/recall")
 async def recall(query: Query, service: Served) -> Recall:
     """The skills for a task."""
-    return service.recall(query.task, query.k, query.max_tokens)
+    return await service.recall(query.task, query.k, query.max_tokens)
 
 
 @router.post("/v1/episodes", status_code=202)

@@ -23,7 +23,7 @@ from skillos.serve.service import Service
 
 async def serve(config: Serve) -> None:
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    curates = bool(config.curator.model or config.curator.custom or config.curator.base_url)
+    curates = config.curator.is_set or config.briefer.is_set
     config = with_roles(config) if curates else config
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(config, token)) if config.transport == "http" else None

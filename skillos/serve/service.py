@@ -4,14 +4,18 @@ import itertools
 import uuid
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
 from pydantic import BaseModel, Field
 
-from skillos import seeds
+from skillos import methods, seeds
 from skillos.config.serve import Serve
 from skillos.errors import InputError
 from skillos.llm.tokens import estimate
+from skillos.methods import Kit
+from skillos.methods.briefing import Briefing
 from skillos.serve import relevance
+from skillos.serve.briefings import Briefings
 from skillos.serve.conversation import Report
 from skillos.serve.curation import Curation
 from skillos.serve.library import Conflict, Library, Missing
@@ -50,6 +54,7 @@ class Recall(BaseModel):
 
     recall_id: str = Field(description="Quote it in the episode, also if there were no skills.")
     skills: list[Recalled] = Field(description="Best first. Empty when nothing matches or fits.")
+    briefing: str | None = Field(None, description="With briefer=: what to do, from the nearest episodes.")
 
 
 class Receipt(BaseModel):
@@ -63,7 +68,12 @@ class Service:
 
     def __init__(self, config: Serve, library: Library, curation: Curation | None) -> None:
         self.config, self.library, self.curation = config, library, curation
-        self._tokens = lru_cache(4096)(curation.models["curator"].count if curation else estimate)
+        self._tokens = lru_cache(4096)(curation.curator.model.count if curation else estimate)
+        self._briefings = None
+        if curation and config.briefer.is_set:
+            self._briefings = Briefings(
+                curation, cast(Briefing, methods.make("briefing", Kit(curation.models)))
+            )
         self.metrics = Metrics(library, curation)
         self._holdout = round(config.holdout * MILLION) / MILLION
         if self._holdout and not curation:
@@ -72,19 +82,21 @@ class Service:
             )
         self._start, self._tosses = library.journal.start() if self._holdout else 0, itertools.count()
 
-    def recall(self, task: str, k: int | None = None, max_tokens: int | None = None) -> Recall:
+    async def recall(self, task: str, k: int | None = None, max_tokens: int | None = None) -> Recall:
         retrieval, limit = self.config.retrieval, self.config.max_recall_tokens
         with self.metrics.recall_seconds.time():
             found = relevance.find(self.library, task, retrieval.k if k is None else k, retrieval)
             found = self._within(found, limit if max_tokens is None else min(max_tokens, limit))
+            nearest = self._briefings.nearest(task) if self._briefings else []
             self.metrics.empty_recalls.inc(not found)
             # A recall with nothing to give would be the same on both sides, and only add noise.
-            trial = self._toss() if found and self._holdout else None
+            trial = self._toss() if (found or nearest) and self._holdout else None
             if trial and trial.held:
-                found = []
+                found, nearest = [], []
             given = Given({skill.name: version(skill) for skill, _ in found}, trial)
             skills = [Recalled(**self._fields(skill), score=score) for skill, score in found]
-        return Recall(recall_id=given.id, skills=skills)
+        briefing = await self._briefings.write(task, nearest) if self._briefings and nearest else None
+        return Recall(recall_id=given.id, skills=skills, briefing=briefing)
 
     def read(self, name: str) -> SkillText:
         return SkillText(**self._fields(self.library.skill(name)))

@@ -101,6 +101,13 @@ class Method:
     async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
         return Lesson()
 
+    def plant(self, skills: Sequence[Skill]) -> None:
+        """Take these in before a stream starts, for the setting `plant`."""
+        if type(self) is not Method:
+            raise InputError(
+                f"plant needs methods that take skills in, and {type(self).__name__} has no plant()"
+            )
+
     def repository(self) -> SkillRepo | None:
         """The skills that it recalls from. Those of a method that learns are saved when a stream ends."""
         return None

@@ -31,6 +31,10 @@ class Record:
     replay: Replay | None = None
     exchanges: list[Exchange] = field(default_factory=list)
     """The prompts and whole replies of every role but the executor."""
+    misleading: int | None = None
+    """How many of the recalled skills were wrong for it, where that can be told."""
+    repeats: int | None = None
+    """At a stream's last task, how many skills repeat another."""
 
     @property
     def success(self) -> bool | None:

@@ -23,6 +23,7 @@ from skillos.stream.call_cache import CachedExecutor, CachedModels
 from skillos.stream.episodes import EpisodeLog
 from skillos.stream.loop import Loop
 from skillos.stream.method import Kit, Lesson, Method
+from skillos.stream.planting import planted, repeats
 from skillos.stream.records import Arm, Entry, Record
 from skillos.stream.state import StreamState
 
@@ -100,6 +101,11 @@ class Runner:
         method = job.make(replace(job.kit, models=models))
         if start:
             method.restore(start)
+        faults = planted(
+            job.env, self.config.plant, tasks, "val" if job.phase == "val" else job.env.split, seed
+        )
+        if faults.skills:
+            method.plant(faults.skills)
         executor = CachedExecutor(Budgeted(job.executor, self.budget), state.cache)
         judge = make_judge(job.env.prompts, models) if method.learns else truth
         batch = self.config.eval.batch if method.learns else 1
@@ -109,6 +115,10 @@ class Runner:
             self.advance()
             if record.problem:
                 missing.add(record.problem)
+            verdicts = [faults.misleads(job.env, record.task, skill) for skill in record.context.skills]
+            record.misleading = None if None in verdicts else sum(map(bool, verdicts))
+            if record.position + 1 == len(tasks) and (kept := method.repository()) is not None:
+                record.repeats = repeats(list(kept))
             return job.entry(number, record)
 
         await (_in_order if method.learns else self._at_once)(loop, tasks, state, counted)

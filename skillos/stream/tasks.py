@@ -10,5 +10,5 @@ def stream_of(env: Env, config: Config, split: str, number: int) -> tuple[list[T
     shared = config.validation_seed if split == "val" else None
     seed = seeds.derive(config.seed if shared is None else shared, "stream", split, number)
     if tasks := env.stream(split, seed)[: config.eval.tasks]:
-        return tasks, seed
+        return env.placed(tasks), seed
     raise InputError(f"the split '{split}' has no tasks")

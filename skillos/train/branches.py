@@ -34,8 +34,8 @@ class Branches(Rollouts):
         self.terms = [replace(term, delay=0) for term in (*self._probed, *self._own)]
 
     async def compare(self, number: int, tick: Callable[[], None] = lambda: None) -> list[Group]:
-        tasks, seed = self.groups[number], seeds.derive(self.config.seed, "branch", number)
-        method, decisions = self.fresh_method(), []
+        tasks, seed = self.tasks(number), seeds.derive(self.config.seed, "branch", number)
+        method, decisions = self.started(number), []
         async with task_group() as probing:  # the stream goes on while its curations are scored
             for position, task in enumerate(tasks):
                 episode = Record(position, task)
@@ -70,7 +70,8 @@ class Branches(Rollouts):
                 if self._plays_probes or not self.replayer or await self.replayer.solution(candidate):
                     probes.append(candidate)
                     break
-        return probes
+        # They are of the rules that the curator has just seen: it cannot know of a change to come.
+        return [self.env.as_of(probe, position, len(self.groups[number])) for probe in probes]
 
     async def _decide(self, number: int, forks: Sequence[SkillOS], records: Sequence[Record]) -> Group:
         first = records[0]
@@ -131,7 +132,3 @@ class Branches(Rollouts):
 
     def _loop(self, method: SkillOS, seed: int) -> Loop:
         return Loop(method, self.executor, self.judge, seed, seed, retries=self.config.run.retries)
-
-
-def make_rollouts(config: Config, env: Env, models: Models) -> Rollouts:
-    return (Branches if config.train.estimator == "branch" else Rollouts)(config, env, models)

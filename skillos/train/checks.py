@@ -8,6 +8,7 @@ from skillos.config import Config, role_key
 from skillos.envs import Env
 from skillos.errors import InputError
 from skillos.evaluate import rows
+from skillos.files import read_text
 from skillos.grouping import Groups
 from skillos.llm.prompt import Prompt, for_env
 from skillos.llm.roles import Models
@@ -27,6 +28,7 @@ def check(config: Config, env: Env | None = None) -> None:
     _check_backend(config)
     _check_roles(config)
     _check_plugins(config)
+    _check_briefing(config)
     env = env or envs.make(**config.env)
     _check_rewards(config, env)
     tasks = env.tasks("train")
@@ -61,6 +63,20 @@ def _check_rewards(config: Config, env: Env) -> None:
         raise InputError(
             "no game is played here, so no skill can change a task's outcome: set rewards.task=0 and"
             " rewards.replay=1"
+        )
+
+
+def _check_briefing(config: Config) -> None:
+    if config.train.method != "briefing":
+        return
+    for name in ("function_call", "content", "compression"):
+        if getattr(config.rewards, name):
+            raise InputError(f"a briefing makes no call and no skill: set rewards.{name}=0")
+    if config.train.estimator != "rollout" or config.train.library or config.briefer.model:
+        raise InputError("train.method=briefing takes no train.estimator, train.library or briefer.model")
+    if "episodes" not in read_text(Prompt(config.curator.prompt).path):
+        raise InputError(
+            "train.method=briefing needs a prompt that shows episodes: curator.prompt=briefing/brief"
         )
 
 

@@ -14,7 +14,7 @@ T = TypeVar("T")
 class EpisodeCache:
     """One group's executor and judge. It also counts the episodes that are played."""
 
-    def __init__(self, executor: Executor, judge: Judge, first: Task, share: bool) -> None:
+    def __init__(self, executor: Executor, judge: Judge, first: Task | None, share: bool) -> None:
         self.episodes = 0
         self._executor, self._judge, self._first, self._share = executor, judge, first, share
         self._shared: Once[Any] = Once()

@@ -163,7 +163,9 @@ def _load(name: str, adapter: str | None = None) -> Any:
 def _probe(chat: Chat, role: CuratorRole) -> torch.Tensor:
     """A curation of the kind that training moves the model on."""
     episode = {"task": "Heat an egg.", "trajectory": "Action: open microwave", "result": "success"}
-    messages = Prompt(role.prompt)(skills="", tools="", actions="open microwave", **episode)
+    messages = Prompt(role.prompt)(
+        skills="", tools="", actions="open microwave", about="", episodes=[], **episode
+    )
     skill = "---\ndescription: Use when heating food.\n---\nOpen the microwave first."
     reply = format_call("insert_skill", {"skill_name": "heat-food", "content": skill})
     return torch.tensor(chat.encode(messages) + chat.encode_text(reply))

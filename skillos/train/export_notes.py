@@ -19,6 +19,14 @@ from skillos.runs.checkpoints import Checkpoint
 from skillos.skills.tools import TOOLS
 
 USAGE = Path(__file__).with_name("export_usage.txt")
+CURATES = (
+    "to keep an agent's skills",
+    f"It reads one episode through `{PROMPT}` and answers with calls to the tools in `tools.json`.",
+)
+BRIEFS = (
+    "to brief an agent",
+    f"It reads a task and earlier episodes through `{PROMPT}`, and writes what to do.",
+)
 VLLM_URL = "http://127.0.0.1:8000/v1"
 
 
@@ -50,25 +58,25 @@ def write_notes(folder: Path, checkpoint: Checkpoint, prompt: Path, gaps: Gaps) 
 def next_steps(folder: Path, name: str | None = None) -> str:
     """The commands that serve the export in `folder`, for someone who has it under `name`."""
     word = shlex.quote(name or str(folder))
-    weights = word
+    weights, role = word, "briefer" if "briefing" in read_card(folder) else "curator"
     if rank := _rank(folder):
         base, most = read_card(folder)["curator"]["model"], max(8, 1 << (rank - 1).bit_length())
         base = shlex.quote(model_name(base) if name else base)
         weights = f"{base} --enable-lora --max-lora-rank {most} --lora-modules {word}={word}"
     return (
-        f"# In one process:\nskillos serve curator={word} repo=skills\n\n"
+        f"# In one process:\nskillos serve {role}={word} repo=skills\n\n"
         f"# Or behind vLLM:\nvllm serve {weights} --host 127.0.0.1\n"
-        f"skillos serve curator={word} curator.base_url={VLLM_URL} repo=skills"
+        f"skillos serve {role}={word} {role}.base_url={VLLM_URL} repo=skills"
     )
 
 
 def _model_card(folder: Path, checkpoint: Checkpoint, base: str, gaps: Gaps) -> str:
     front = {"library_name": "peft" if _rank(folder) else "transformers", "tags": ["skillos", "agent-skills"]}
     on_the_hub = {"base_model": base} if "/" in base else {}
+    job, how = BRIEFS if "briefing" in read_card(folder) else CURATES
     parts = [
         f"---\n{yaml.safe_dump(front | on_the_hub)}---\n# A SkillOS curator",
-        f"`{base}`, trained with GRPO to keep an agent's skills, as it was at step {checkpoint.step}."
-        f" It reads one episode through `{PROMPT}` and answers with calls to the tools in `tools.json`."
+        f"`{base}`, trained with GRPO {job}, as it was at step {checkpoint.step}. {how}"
         " The base model's licence applies.",
         f"## Use\n\nWith this folder at `./curator`:\n\n```sh\n{next_steps(folder, './curator')}\n```",
         f"With transformers alone, and `peft` for an adapter:\n\n```python\n{read_text(USAGE)}```",

@@ -57,7 +57,7 @@ class Logger:
         self._warn(row)
 
     def _entries(self, step: int, groups: Sequence[Group], terms: Sequence[Term]) -> Iterator[Entry]:
-        (env, executor, method), streams = arm_of(self.config, "skillos"), count()
+        (env, executor, method), streams = arm_of(self.config, self.config.train.method), count()
         for number, group in enumerate(groups):
             rows = iter(advantages(group.usable, terms, self.config.train).tolist() if group.usable else ())
             for rollout, stream in zip(group.rollouts, streams, strict=False):
@@ -88,10 +88,11 @@ class Logger:
     def _show(self, row: dict[str, float]) -> None:
         steps = self.config.train.steps
         left = timedelta(seconds=round(fmean(r["seconds"] for r in self._recent) * (steps - row["step"])))
+        calls = f"  valid calls {row['reward/function_call']:.2f}" if "reward/function_call" in row else ""
         console.print(
             f"step {row['step']}/{steps}  reward {row['reward']:.2f}"
             f"  {self._main_term} {row.get(f'reward/{self._main_term}', 0):.2f}"
-            f"  valid calls {row['reward/function_call']:.2f}{_validation(row)}  {left} left"
+            f"{calls}{_validation(row)}  {left} left"
         )
 
     def _warn(self, row: dict[str, float]) -> None:

@@ -105,7 +105,11 @@ class Marker:
         config = self.models.config
         prompts = self._env(config.env.get("name", "custom")).prompts if config.rewards.truth is False else ""
         terms = make_terms(self.models, _unsaved if config.rewards.replay else None, prompts)
-        return [replace(term, delay=0) for term in terms] if config.train.estimator == "branch" else terms
+        return (
+            [replace(term, delay=0) for term in terms]
+            if config.train.estimator == "branch" or config.train.method == "briefing"
+            else terms
+        )
 
     async def _scores(self, entry: Entry, terms: Sequence[Term]) -> dict[str, float | None]:
         """A saved score stands if it cost a model's work, or came from probes, which are not saved."""
@@ -135,7 +139,7 @@ class Marker:
             raise InputError(
                 f"{entry.env}'s games have chance in them, so saved actions cannot be graded again"
             )
-        async with env.play(now, 0) as game:
+        async with env.play(replace(now, era=task.era), 0) as game:
             end = await game.reset()
             for action in episode.actions:
                 end = end if end.done else await game.step(action)

@@ -22,6 +22,7 @@ from skillos.methods import Kit
 from skillos.rewards import Term, make_terms
 from skillos.rewards.replay import ReplayGain
 from skillos.stream.loop import Loop
+from skillos.stream.planting import planted
 from skillos.stream.records import Record
 from skillos.train.advantages import ties
 from skillos.train.episode_cache import EpisodeCache
@@ -52,11 +53,24 @@ class Rollouts:
         """The groups of a step. Steps count from 1."""
         return range((step - 1) * self.config.train.groups, step * self.config.train.groups)
 
-    def fresh_method(self, name: str = "skillos", kit: Kit | None = None) -> Any:
-        """A method of its own. A curator's repository holds the starting library, if there is one."""
-        library = starting_library(self.config)
+    def tasks(self, number: int) -> list[Task]:
+        return self.env.placed(self.groups[number])
+
+    def fresh_method(self, name: str | None = None, kit: Kit | None = None) -> Any:
+        """By default the one in training. A curator's repository holds the starting library, if any."""
+        name, library = name or self.config.train.method, starting_library(self.config)
         keys = {"library": library} if library and name in ("skillos", "shuffled") else {}
         return methods.make(name, kit or self.kit, **keys)
+
+    def started(self, number: int) -> Any:
+        """The method as each rollout of a group starts."""
+        method, seed = self.fresh_method(), seeds.derive(self.config.seed, number)
+        method.plant(planted(self.env, self.config.plant, self.groups[number], "train", seed).skills)
+        return method
+
+    def ticks(self, number: int) -> int:
+        """The replies of the model in training that a group takes."""
+        return self.config.train.rollouts * len(self.groups[number])
 
     async def step(self, numbers: Iterable[int], tick: Callable[[], None] = lambda: None) -> list[Group]:
         """Play the numbered groups at once."""
@@ -83,7 +97,7 @@ class Rollouts:
 
     async def play(self, number: int, tick: Callable[[], None] = lambda: None) -> Group:
         """All the rollouts of one group, at once and with no barrier between them."""
-        tasks = self.groups[number]
+        tasks = self.tasks(number)
         shared = EpisodeCache(self.executor, self.judge, tasks[0], self.config.train.share_episodes)
         members = range(self.config.train.rollouts)
         rollouts = await together(self._rollout(tasks, shared, number, member, tick) for member in members)
@@ -98,7 +112,7 @@ class Rollouts:
             config.seed, "executor", number, 0 if config.train.common_seeds else member
         )
         loop = Loop(
-            self.fresh_method(), shared, shared.judge, seed, executor_seed, retries=config.run.retries
+            self.started(number), shared, shared.judge, seed, executor_seed, retries=config.run.retries
         )
         records, scoring = [], []
         async with task_group() as judges:  # scored beside the next episode, not before it

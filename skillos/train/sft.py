@@ -1,5 +1,6 @@
 """Examples for the supervised warm start: the user's own, or ones that show only the form of a call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from skillos.skills import Skill, SkillRepo
 from skillos.skills.bm25 import terms
 from skillos.skills.calls import format_call
 from skillos.tables import json_rows
+from skillos.train.briefings import Briefings
 from skillos.train.rollouts import Rollouts
 
 EXAMPLE_STEPS = (2, 6)
@@ -47,7 +49,8 @@ async def demonstrations(rollouts: Rollouts, numbers: range) -> list[Demonstrati
     """The numbered demonstrations of an endless series."""
     config = rollouts.config
     if not (path := config.train.warm_start.path):
-        return await together(_example(rollouts, number) for number in numbers)
+        example = _briefing if config.train.method == "briefing" else _example
+        return await together(example(rollouts, number) for number in numbers)
     given = read_demonstrations(path)
     passes = {n // len(given) for n in numbers}
     shuffled = {p: seeds.rng(config.seed, "warm start", p).sample(given, len(given)) for p in passes}
@@ -66,7 +69,16 @@ async def _example(rollouts: Rollouts, number: int) -> Demonstration:
     verdict = await rollouts.judge(episode, seed)
     curator = Curator(rollouts.kit.models["curator"], config.curator)
     request = curator.request(replace(episode, outcome=None), verdict, context.skills, seed)
-    return Demonstration(list(request.messages), _insert_call(new))
+    kind = seeds.rng(seed, "call").choice(config.train.warm_start.calls) if context.skills else "insert"
+    return Demonstration(list(request.messages), _call(kind, new, context.skills))
+
+
+async def _briefing(rollouts: Rollouts, number: int) -> Demonstration:
+    """A real prompt, answered with the body of the example skill."""
+    assert isinstance(rollouts, Briefings)
+    task, seed = rollouts.groups[-1 - number][0], seeds.derive(rollouts.config.seed, "warm start", number)
+    request = rollouts.briefer.request(task.text, await rollouts.nearest(task), seed)
+    return Demonstration(list(request.messages), (await _skill(rollouts, task, seed)).body)
 
 
 async def _skill(rollouts: Rollouts, task: Task, seed: int) -> Skill:
@@ -90,9 +102,12 @@ async def _skill(rollouts: Rollouts, task: Task, seed: int) -> Skill:
     return Skill.create(name, task.text[:200], ", ".join(steps) or "Act.")
 
 
-def _insert_call(skill: Skill) -> str:
-    content = f"---\ndescription: {skill.description}\n---\n{skill.body}"
-    return format_call("insert_skill", {"skill_name": skill.name, "content": content})
+def _call(kind: str, new: Skill, recalled: Sequence[Skill]) -> str:
+    content = f"---\ndescription: {new.description}\n---\n{new.body}"
+    if kind == "insert":
+        return format_call("insert_skill", {"skill_name": new.name, "content": content})
+    rest = {"new_content": content} if kind == "update" else {}
+    return format_call(f"{kind}_skill", {"skill_name": recalled[0].name, **rest})
 
 
 def _message(place: str, message: object) -> Message:

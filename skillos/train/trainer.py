@@ -26,7 +26,7 @@ from skillos.stream.episodes import EpisodeLog
 from skillos.stream.records import Entry
 from skillos.train import validation
 from skillos.train.advantages import samples
-from skillos.train.branches import make_rollouts
+from skillos.train.estimators import make_rollouts
 from skillos.train.groups import Group
 from skillos.train.logger import Logger
 from skillos.train.metrics import step_metrics
@@ -153,7 +153,7 @@ class Trainer(ABC):
 
     async def _groups(self, step: int) -> list[Group]:
         numbers = self.ranks.mine(self.rollouts.numbers(step))
-        tasks = self.settings.rollouts * sum(len(self.rollouts.groups[number]) for number in numbers)
+        tasks = sum(map(self.rollouts.ticks, numbers))
         await self._budget().check()
         with progress(f"step {step}", tasks) as tick:
             return await self.rollouts.step(numbers, tick)
@@ -203,7 +203,7 @@ class Trainer(ABC):
         """The next rollouts play beside it, since they are of the same weights."""
         await self._play_ahead(step + 1)
         numbers = self.ranks.mine(range(self.settings.validation_streams))
-        job = validation.held_out(self.rollouts, "val", "skillos", step, numbers)
+        job = validation.held_out(self.rollouts, "val", self.settings.method, step, numbers)
         with TemporaryDirectory() as folder:  # its weights are not saved yet, so it cannot resume
             return await self._held_out(validation.play(job, Path(folder), Budget("", None)))
 

@@ -54,7 +54,7 @@ def arm_of(config: Config, label: str) -> Arm:
 
 def tested(config: Config) -> list[str]:
     """The rows of the final test."""
-    others = [name for name in config.methods if name != "skillos"]
+    others = [name for name in config.methods if name not in ("skillos", config.train.method)]
     return list(dict.fromkeys([NO_MEMORY, *rows.libraries(config), "untrained", "trained", *others]))
 
 
@@ -68,4 +68,4 @@ def figures(entries: Sequence[Entry]) -> dict[str, float]:
 def _maker(rollouts: Rollouts, label: str) -> Callable[[methods.Kit], methods.Method]:
     if library := rows.libraries(rollouts.config).get(label):
         return partial(methods.make, "fixed", library=library)
-    return partial(rollouts.fresh_method, "skillos" if label in ("untrained", "trained") else label)
+    return partial(rollouts.fresh_method, None if label in ("untrained", "trained") else label)

@@ -6,13 +6,14 @@ share no category, so a curator cannot keep the rule in its weights: it must lea
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from skillos import seeds
 from skillos.envs.base import Env
@@ -53,6 +54,8 @@ class Routing(Env):
     """What is held out. With `message`, a method can study the rule of the test's categories beforehand."""
     categories: PositiveInt | None = None
     """Use only this many, drawn by the seed. Default: all."""
+    moves: NonNegativeInt = 0
+    """How often, at even intervals of a stream or a training group, every category goes to another team."""
     stream_categories: PositiveInt = 6
     stream_messages: PositiveInt = 10
     """Messages per category in an evaluation stream."""
@@ -64,6 +67,7 @@ class Routing(Env):
     )
     tools: ClassVar = {"route": f"answer with one team's name: {', '.join(TEAMS)}"}
     poses: ClassVar = True
+    changes: ClassVar = True
 
     def tasks(self, split: str) -> list[Task]:
         chosen = {task for messages in self._split(split).values() for task in messages}
@@ -79,10 +83,20 @@ class Routing(Env):
         return tasks
 
     def open(self, task: Task) -> AbstractAsyncContextManager[Game]:
-        return nullcontext(RoutingGame(task.text, self._teams[task.family]))
+        return nullcontext(RoutingGame(task.text, self._team(task)))
 
     def solution(self, task: Task) -> list[str]:
-        return [self._teams[task.family]]
+        return [self._team(task)]
+
+    def as_of(self, task: Task, position: int, length: int) -> Task:
+        return replace(task, era=min(position, length - 1) * (self.moves + 1) // length)
+
+    def advice(self, actions: Sequence[str]) -> str:
+        return f"Send to team {actions[0]}."
+
+    def misleads(self, task: Task, skill: Skill) -> bool:
+        named = set(terms(skill.body)) & set(TEAMS)
+        return bool(named) and self._team(task) not in named
 
     def pose(self, source: Task, text: str) -> Task:
         return Task(f"{source.id}-{seeds.derive(text):x}", text, source.family)
@@ -90,7 +104,7 @@ class Routing(Env):
     def example_skill(self, task: Task, seed: int) -> Skill:
         """Restates the message and names a team at random."""
         name = "-".join([word for word in terms(task.text) if word.isascii()][:4]) or "message"
-        return Skill.create(name, task.text[:200], f"Send to team {seeds.rng(seed).choice(TEAMS)}.")
+        return Skill.create(name, task.text[:200], self.advice([seeds.rng(seed).choice(TEAMS)]))
 
     @cached_property
     def _tasks(self) -> list[Task]:
@@ -113,6 +127,14 @@ class Routing(Env):
             team for r in range(len(self._by_category)) for team in seeds.rng(self.seed, r).sample(TEAMS, 6)
         ]
         return dict(zip(self._by_category, deck, strict=False))
+
+    def _team(self, task: Task) -> str:
+        """Each move is drawn among the other teams. An era below 0 is the past, which stale skills are of."""
+        team = self._teams[task.family]
+        for move in range(1, abs(task.era) + 1):
+            rng = seeds.rng(self.seed, "move", task.family, move if task.era > 0 else -move)
+            team = rng.choice([other for other in TEAMS if other != team])
+        return team
 
     def _split(self, split: str) -> dict[str, list[Task]]:
         """Its messages, by category."""

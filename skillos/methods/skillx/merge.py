@@ -7,7 +7,7 @@ from pydantic import Field
 from scipy.sparse.csgraph import connected_components
 
 from skillos.agents import Context
-from skillos.methods.builder import Answer, Builder, renamed
+from skillos.methods.builder import Answer, Builder, beside
 from skillos.methods.offline import each
 from skillos.methods.skillx.extract import ProposedChange
 from skillos.methods.skillx.library import ToolDraft, at_level, level_of, only, tool_named, tools_of, vectors
@@ -42,12 +42,7 @@ async def updated(
     async def merged(group: list[Skill]) -> list[Skill]:
         return group if len(group) == 1 or settled.issuperset(group) else await _merge(builder, group)
 
-    named: dict[str, Skill] = {}
-    for group in await each("skillx: merging", merged, groups):
-        for skill in group:
-            skill = renamed(skill, named)
-            named[skill.name] = skill
-    return list(named.values())
+    return beside((), (skill for group in await each("skillx: merging", merged, groups) for skill in group))
 
 
 async def _merge(builder: Builder, group: list[Skill]) -> list[Skill]:

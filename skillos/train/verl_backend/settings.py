@@ -26,6 +26,8 @@ def check(config: Config) -> None:
             "backend=verl has no warm start: set train.warm_start.steps=0, or make one with backend=torch"
             " train.steps=0 and name its export as curator.model"
         )
+    if config.train.lora and config.train.lora.alpha % 1:
+        raise InputError("backend=verl needs a whole number as train.lora.alpha")
     if config.train.loss.target:
         raise InputError("train.loss._target_ needs backend=torch: verl computes its loss in its own workers")
     if config.train.init and adapter_of(config.train.init):
@@ -57,7 +59,7 @@ def fixed(config: Config) -> dict[str, Any]:
         "transfer_queue.enable": True,
         f"{MODEL}.path": curator.model,
         f"{MODEL}.lora_rank": train.lora.rank if train.lora else 0,
-        f"{MODEL}.lora_alpha": train.lora.alpha if train.lora else 0,
+        f"{MODEL}.lora_alpha": int(train.lora.alpha) if train.lora else 0,
         f"{MODEL}.lora_adapter_path": None,
         f"{MODEL}.target_modules": "all-linear",
         f"{MODEL}.exclude_modules": None,

@@ -1,0 +1,21 @@
+# A small model learns to brief the executor from the nearest earlier episodes, on a CPU. Give a table of
+# messages and categories as `env.path`, or leave it out for the built-in one.
+defaults: [quickstart, _self_]
+methods: [briefing]
+method:
+  briefing: {episodes: 2, keep: all}  # a message that went to the wrong team shows the right one
+retrieval:
+  k: 2
+env:
+  stream_messages: 12
+curator:
+  prompt: briefing/short
+  max_tokens: 12
+rewards:
+  function_call: 0
+train:
+  method: briefing
+  steps: 16
+  warm_start: {steps: 8}
+eval:
+  seeds: 12

@@ -1,0 +1,9 @@
+# JitMem's experiment on WebShop, where the reward is the purchase's score.
+defaults: [alfworld_briefing, _self_]
+env:
+  name: webshop
+  goals: human
+rewards:
+  task: 0
+  custom:
+    score: {_target_: skillos.rewards.task.TrueScore}

@@ -1,0 +1,120 @@
+"""Training, testing, exporting and serving the model that writes briefings."""
+
+import re
+
+import httpx
+import pytest
+
+from skillos import api, envs
+from skillos.cli import main
+from skillos.config.serve import Serve
+from skillos.errors import Fault, InputError
+from skillos.llm.roles import Models
+from skillos.serve.curation import Curation
+from skillos.serve.http import make_app
+from skillos.serve.library import Library
+from skillos.serve.roles import with_roles
+from skillos.serve.service import Service
+from skillos.train import check
+from skillos.train.advantages import advantages
+from skillos.train.briefings import Briefings
+from tests.helpers import Scripted, models
+
+REWARDS = {"function_call": 0, "content": 0, "compression": 0}
+SMOKE = ["train.method=briefing", "curator.prompt=briefing/short", "method.briefing.keep=all", "methods=[]"]
+SMOKE += [f"rewards.{name}=0" for name in REWARDS] + ["judge.truth=true", "rewards.replay=1"]
+
+
+def obeying(prompt):
+    return f"<action>{(re.findall(r'Try (.*)!', prompt) or ['red'])[0]}</action>"
+
+
+def briefings(briefer, **more):
+    settings = {"train": {"method": "briefing", "rollouts": 6}, "rewards": REWARDS | {"truth": True}}
+    settings |= {"curator": {"prompt": "briefing/brief"}, **more}
+    cast = models(settings, curator=briefer, executor=Scripted(obeying), judge=Scripted('{"success": true}'))
+    return Briefings(cast.config, envs.make("routing"), cast)
+
+
+async def test_the_briefing_that_wins_its_own_task_has_the_advantage():
+    teams = ["red", "blue", "green", "gold", "black", "white"]
+    rollouts = briefings(Scripted([f"Try {team}!" for team in teams]))
+    [group] = await rollouts.compare(0)
+    [right] = rollouts.env.solution(rollouts.groups[0][0])
+    found = advantages(group.usable, rollouts.terms, rollouts.config.train)[:, 0]
+    expected = [5 / 6 if right in each.records[0].lesson.reply.text else -1 / 6 for each in group.usable]
+    assert (list(found), group.episodes) == (pytest.approx(expected), 6)
+
+
+@pytest.mark.parametrize("keep", ["successes", "all"])
+async def test_the_bank_is_played_once_without_memory_and_never_holds_the_task_itself(keep):
+    rollouts = briefings(Scripted(), method={"briefing": {"keep": keep}})
+    executor, task = rollouts.kit.models["executor"].model, rollouts.groups[0][0]
+    nearest = await rollouts.nearest(task)
+    played = len(executor.requests)
+    assert nearest == await rollouts.nearest(task) and len(executor.requests) == played
+    assert nearest and task.text not in [each.description for each in nearest]
+    assert all("team is red" in each.body for each in nearest) if keep == "successes" else played == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("rewards.function_call=1", "rewards.function_call=0"),
+        ("curator.prompt=curator", "shows episodes"),
+        ("train.estimator=branch", "takes no"),
+    ],
+)
+def test_what_a_briefing_cannot_use_is_refused(change, message):
+    with pytest.raises(InputError, match=message):
+        check(api.training_config(["recipe=smoke", *SMOKE, change]))
+
+
+@pytest.mark.slow
+def test_a_briefer_is_trained_exported_and_tested_beside_a_curator(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    run = api.train("smoke", [*SMOKE, "run.dir=brief"])
+    assert [row.method for row in run.results] == ["none", "untrained", "trained"] and run.metrics[0][
+        "grad_norm"
+    ] > 0
+    main(["export", "brief", "out=briefer"])
+    assert "skillos serve briefer=briefer" in capsys.readouterr().out
+    both = api.evaluate("smoke", ["methods=[skillos,briefing]", "briefer=briefer", "judge.truth=true"])
+    assert [sorted(row.tokens) for row in both.results[1:]] == [
+        ["curator", "executor"],
+        ["briefer", "executor"],
+    ]
+    assert both.config.method["briefing"]["keep"] == "all" and both.config.briefer.max_tokens == 16
+    with pytest.raises(InputError, match="name it as briefer="):
+        api.evaluate("smoke", ["curator=briefer"])
+    served = with_roles(Serve.parse({"briefer": {"model": "briefer"}}))
+    assert (
+        served.briefer.prompt == "briefer/curator_prompt.jinja" and served.method["briefing"]["keep"] == "all"
+    )
+
+
+async def test_a_recall_brings_a_briefing_from_the_successes_that_are_not_erased(tmp_path):
+    config, briefer = Serve.parse({"repo": tmp_path, "briefer": {"model": "m"}}), Scripted("Use the oven.")
+    with Library.open(tmp_path, write=True) as library:
+        curation = Curation(library, Models(config, {"briefer": briefer}))
+        transport = httpx.ASGITransport(make_app(Service(config, library, curation), ""))
+        http = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:8765")
+
+        async def briefing(task="heat an egg"):
+            return (await http.post("/v1/recall", json={"task": task})).raise_for_status().json()["briefing"]
+
+        assert await briefing() is None
+        for id, success in (("won", True), ("lost", False)):
+            messages = [
+                {"role": "user", "content": "heat a pie"},
+                {"role": "assistant", "content": id.upper()},
+            ]
+            await http.post("/v1/episodes", json={"id": id, "messages": messages, "success": success})
+            await curation.step()
+        key = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+        assert await briefing(f"heat it, with token={key}") == "Use the oven." and not library.folder.repo
+        assert [text in briefer.prompts[0] for text in ("WON", "LOST", key)] == [True, False, False]
+        briefer.script = lambda _: Fault("down")
+        assert await briefing() is None and len(briefer.prompts) == 2
+        await http.delete("/v1/episodes/won")
+        assert await briefing() is None and len(briefer.prompts) == 2
