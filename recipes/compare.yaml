@@ -8,7 +8,7 @@ eval:
   seeds: 8
   tasks: 12
 builder:
-  max_tokens: 64  # writing is most of the cost
+  max_tokens: 128  # writing is most of the cost
   max_prompt_tokens: 2048
 method:
   reasoningbank: {max_items: 1}

@@ -2,17 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from skillos.errors import InputError
 from skillos.evaluate import stats
 from skillos.evaluate.metrics import grouped
-from skillos.files import read_text
-from skillos.formats import check_format
+from skillos.formats import read_as
 
 FILE = "sweep.json"
 FORMAT = 1
@@ -47,14 +46,13 @@ class Setting(BaseModel):
     """Whether noise between seeds could explain its distance from the best, by a paired test."""
 
 
+@dataclass(frozen=True)
+class StoredSweep:
+    points: list[Point]
+
+
 def read_points(file: Path) -> list[Point]:
-    text = read_text(file)
-    try:
-        stored = json.loads(text)
-        check_format(file, stored["format"], FORMAT)
-        return [Point.model_validate(point) for point in stored["points"]]
-    except (json.JSONDecodeError, ValidationError, KeyError, TypeError) as error:
-        raise InputError(f"cannot read {file}: {' '.join(str(error).split())}") from None
+    return read_as(StoredSweep, file, FORMAT).points
 
 
 def ranked(points: Sequence[Point]) -> list[Setting]:

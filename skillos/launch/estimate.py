@@ -28,7 +28,7 @@ from skillos.train.rollouts import Rollouts
 STRATA = 8
 SKILL_TOKENS = 250
 """Of a recalled skill, unless the curator may write only less."""
-GROWTH = (0.5, 1.2)
+GROWTH = (0.75, 1.1)
 """How much of what a full recall adds is counted, at each end of the range."""
 MARGIN = 1.15
 """For chance in which tasks a run draws, and in how long the replies are."""

@@ -1,5 +1,6 @@
 """Which of BM25's best skills are worth an agent's tokens."""
 
+import asyncio
 import math
 from collections.abc import Iterable
 from functools import cache, lru_cache
@@ -17,6 +18,7 @@ from skillos.skills import Skill, SkillRepo
 from skillos.skills.bm25 import terms
 
 CANDIDATES, MOST_CANDIDATES = 20, 400
+HEADS = 16_384
 STEM = 5
 """Words that share this many letters at their start count as one."""
 LONGEST = 2000
@@ -39,6 +41,13 @@ def find(library: Library, task: str, k: int, settings: LiveRetrieval) -> list[M
         if not crowded_out or pool >= MOST_CANDIDATES:
             return kept
         pool *= 4
+
+
+async def warm_up(repo: SkillRepo) -> None:
+    """Read every description between requests, so that no recall has to."""
+    for skill in list(repo)[:HEADS]:
+        _head(skill.name, skill.description)
+        await asyncio.sleep(0)
 
 
 def scores(repo: SkillRepo, task: str, skills: list[Skill]) -> list[float]:
@@ -67,7 +76,7 @@ def _views(task: str) -> set[str]:
     return {cut_middle(text, LONGEST) for text in (task.strip(), lines[0], lines[-1])}
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=HEADS)
 def _head(name: str, description: str) -> tuple[dict[str, str], np.ndarray]:
     text = f"{name.replace('-', ' ')} {description[:LONGEST]}"
     return _stems(text), _meaning(text)

@@ -10,6 +10,7 @@ from typing import Any
 
 import uvicorn
 
+from skillos.concurrency import together
 from skillos.config.serve import Serve
 from skillos.errors import InputError
 from skillos.llm.roles import Models
@@ -17,6 +18,7 @@ from skillos.serve.curation import Curation
 from skillos.serve.guard import TOKEN_VARIABLE, is_loopback
 from skillos.serve.http import make_app
 from skillos.serve.library import Library
+from skillos.serve.relevance import warm_up
 from skillos.serve.roles import with_roles
 from skillos.serve.service import Service
 
@@ -31,7 +33,7 @@ async def serve(config: Serve) -> None:
         async with Models(config) as models:
             service = Service(config, library, Curation(library, models) if curates else None)
             front = _http(service, listener, token) if listener else _stdio(service)
-            jobs = [front, library.folder.follow(), *([service.curation.run()] if service.curation else [])]
+            jobs = [front, _watch(library), *([service.curation.run()] if service.curation else [])]
             await _until_one_ends(jobs)
 
 
@@ -66,6 +68,10 @@ async def _http(service: Service, listener: socket.socket, token: str) -> None:
         if server.started:
             await server.shutdown([listener])
         raise
+
+
+async def _watch(library: Library) -> None:
+    await together([warm_up(library.folder.repo), library.folder.follow()])
 
 
 async def _stdio(service: Service) -> None:

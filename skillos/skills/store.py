@@ -6,9 +6,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from skillos.errors import InputError
-from skillos.files import mode_of, read_text, write_text
-from skillos.skills.layout import bring_companions, is_linked, remove_skill, renamed_place, skill_files
-from skillos.skills.skill import MAX_SKILL_CHARS, Skill, slug
+from skillos.files import mode_of, write_text
+from skillos.skills.folder import SkillFiles
+from skillos.skills.layout import bring_companions, is_linked, remove_skill, renamed_place
+from skillos.skills.skill import Skill, slug
 
 _PARTS = re.compile(r"(.*?---[ \t]*\n)(.*?)(^---[ \t]*$\n?)(.*)", re.DOTALL | re.MULTILINE)
 
@@ -40,20 +41,6 @@ def _spliced(text: str, skill: Skill) -> str:
     return opening + front + closing + (body if old.body == skill.body else f"{skill.body}\n")
 
 
-def read_skill(file: Path) -> Skill:
-    if not file.is_file():
-        raise InputError(f"{file} is not a regular file, or is a link to none")
-    text = read_text(file, MAX_SKILL_CHARS)
-    try:
-        return Skill.parse(text, file.parent.name)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
-
-
-def name_clash(file: Path, name: str, owner: Path) -> InputError:
-    return InputError(f"{file}: the name '{name}' is already used by {owner}")
-
-
 def _in_the_way(place: Path) -> bool:
     """A new skill cannot go where a file is, nor through a link, which may lead anywhere."""
     return place.is_symlink() or place.is_file()
@@ -70,13 +57,10 @@ class Store:
         self._homes: dict[str, Path] = {}
 
     def load(self, root: Path) -> list[Skill]:
-        for file in skill_files(root.resolve()):
-            try:
-                self._admit(file, read_skill(file))
-            except InputError as error:
-                self.problems.append(str(error))
-            if file not in self._seen or self._seen[file].name != file.parent.name:
-                self.reserved.add(slug(file.parent.name))
+        found = SkillFiles(root)
+        self._seen, self._homes, self.problems = found.skills, found.homes, list(found.problems.values())
+        misnamed = [file for file, skill in self._seen.items() if skill.name != file.parent.name]
+        self.reserved = {slug(file.parent.name) for file in (*found.problems, *misnamed)}
         self.reserved.update(place.name for place in root.iterdir() if _in_the_way(place))
         return list(self._seen.values())
 
@@ -119,8 +103,3 @@ class Store:
         if home and home.is_relative_to(root) and not renamed_place(home, name, root).parent.exists():
             return renamed_place(home, name, root)
         return root / name / "SKILL.md"
-
-    def _admit(self, file: Path, skill: Skill) -> None:
-        if skill.name in self._homes:
-            raise name_clash(file, skill.name, self._homes[skill.name])
-        self._seen[file], self._homes[skill.name] = skill, file

@@ -241,7 +241,7 @@ def test_family_and_difficulty(table, caplog):
         (SUMS, {"option_columns": ["a", "b"]}, "need env.grader=choice"),
         (SUMS, {"grader": "choice", "wrong_columns": ["question", "answer", "c"]}, "column 'c' is missing"),
         (SUMS, {"val_share": 0.5, "test_share": 0.5}, "nothing to train on"),
-        (SUMS[:2], {}, "no question for train, of 2"),
+        (SUMS[:2], {}, "no task for train, of 2"),
         ([{"question": "?", "answer": " "}], {}, "line 1: 'answer' is empty"),
         ([{**SUMS[0], "s": "held"}], {"split_column": "s"}, "in the split 'held', not train, val or test"),
         ([{**SUMS[0], "split": s} for s in ("test", "")], {}, "in the split '', not train, val or test"),

@@ -73,6 +73,7 @@ def test_a_runs_tokens_fall_within_the_estimate(tmp_path, capsys, length):
     for role, *ends in ranges:
         low, high = (int(end.replace(",", "")) for end in ends)
         assert low <= sum(row.tokens[role].prompt_tokens for row in results if role in row.tokens) <= high
+        assert high <= 2 * low
     with pytest.raises(SystemExit):
         main(["doctor", "eval", "--quick", *args, "seed=1"])
     assert "holds another run" in capsys.readouterr().out

@@ -18,9 +18,8 @@ from skillos.envs.questions.answers import boxed, last_code, same_text
 from skillos.envs.questions.choices import chosen, listed
 from skillos.envs.questions.referee import marked_right
 from skillos.envs.questions.table import Question, QuestionTable
-from skillos.envs.splits import SPLITS
+from skillos.envs.splits import pick
 from skillos.envs.workers import Pool
-from skillos.errors import InputError, unknown
 from skillos.llm.roles import Models
 from skillos.progress import console
 
@@ -87,13 +86,8 @@ class Table(QuestionTable, Env):
         self._judge_tokens = models.config.judge.max_prompt_tokens
 
     def tasks(self, split: str) -> list[Task]:
-        if split == "all":
-            return [question.task for question in self.questions.values()]
-        if split not in SPLITS:
-            raise unknown("split", split, [*SPLITS, "all"])
-        if not self.splits[split]:
-            raise InputError(f"{self.source} has no question for {split}, of {len(self.questions)} in all")
-        return list(self.splits[split])
+        tasks = [question.task for question in self.questions.values()]
+        return tasks if split == "all" else pick(tasks, self.places, split, self.source)
 
     def open(self, task: Task) -> AbstractAsyncContextManager[Game]:
         return nullcontext(QuestionGame(self._find(task), self._mark))

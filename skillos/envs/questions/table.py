@@ -16,7 +16,7 @@ from skillos.envs.game import Task
 from skillos.envs.questions.answers import plain, result, same_text
 from skillos.envs.questions.choices import chosen, listed
 from skillos.envs.questions.hub import read_dataset
-from skillos.envs.splits import NAMES, SPLITS, assign
+from skillos.envs.splits import NAMES, assign
 from skillos.errors import InputError
 from skillos.tables import Columns, Several, read_table, read_whole
 
@@ -118,15 +118,14 @@ class QuestionTable:
         return {question.task.id: question for question in questions}
 
     @cached_property
-    def splits(self) -> dict[str, list[Task]]:
+    def places(self) -> list[str]:
+        """The split of each question."""
         questions = list(self.questions.values())
         marks, shares = self._marks(questions), {"test": self.test_share, "val": self.val_share}
         missing = {
             split: share for split, share in shares.items() if not (self.split_column or split in marks)
         }
-        places = assign([question.part or question.key for question in questions], marks, missing, self.seed)
-        placed = list(zip(questions, places, strict=True))
-        return {split: [question.task for question, place in placed if place == split] for split in SPLITS}
+        return assign([question.part or question.key for question in questions], marks, missing, self.seed)
 
     def _marks(self, questions: list[Question]) -> list[str]:
         marks = [NAMES.get(question.split.casefold(), "") for question in questions]
