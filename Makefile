@@ -2,20 +2,28 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+WITHOUT_A_COMPILER := train,embed,webshop,bfcl,math,parquet,serve,wandb,dev
 
 # Modules are compiled when first imported. Unless that is kept, each process takes half a minute to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart test install
+.PHONY: quickstart test test-slow docs install
 
 quickstart: $(VENV)/.train
 	$(BIN)/skillos train recipe=quickstart
 
-test: install
+test: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-slow: install
+	$(PYTEST) -m slow
+
+docs: $(VENV)/.test
+	$(BIN)/mkdocs build --strict
 
 install: $(VENV)/.dev
 
@@ -26,6 +34,10 @@ $(VENV)/.train: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[train]'
 	touch $@
 
-$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[train,embed,alfworld,webshop,bfcl,math,parquet,serve,wandb,verl,dev]'
+$(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[$(WITHOUT_A_COMPILER)]'
 	touch $@ $(VENV)/.train
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[$(WITHOUT_A_COMPILER),alfworld,verl]'
+	touch $@ $(VENV)/.test $(VENV)/.train

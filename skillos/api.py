@@ -15,6 +15,7 @@ from skillos.config.roles import CuratorRole
 from skillos.errors import InputError
 from skillos.evaluate.results import Comparison, Result, Summary
 from skillos.llm.roles import Models
+from skillos.progress import console
 from skillos.runs import RunFolder
 from skillos.runs.identity import digest
 from skillos.stream.episodes import EpisodeLog
@@ -81,12 +82,16 @@ class Run:
 def train(recipe: str | Path | None = None, overrides: Sequence[str] = ()) -> Run:
     """Train a curator and test it, as `skillos train` does. `overrides` are `KEY=VALUE`."""
     from skillos.report import present
+    from skillos.report.closing import closing
     from skillos.train import train as run_training
 
     config = training_config(_arguments(recipe, overrides))
     folder = RunFolder.of(config, "train")
     if run_training(folder.as_begun(config)):
         present(folder.path)
+        console.print(
+            *closing(EpisodeLog(folder.episodes).of_phase("test"), config, str(folder.path)), sep="\n"
+        )
     return Run(folder.path)
 
 
@@ -120,6 +125,7 @@ def rescore(path: str | Path, overrides: Sequence[str] = ()) -> Run:
 
 
 def load_run(path: str | Path) -> Run:
+    """A training run or an evaluation from its folder, finished or not."""
     return Run(path)
 
 

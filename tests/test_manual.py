@@ -5,6 +5,8 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,8 +15,8 @@ from skillos import cli
 from skillos.cli.compose import compose
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-TESTED_ELSEWHERE = {"your-own-tasks.md", "serve.md", "extend.md", "sql.md"}
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TESTED_ELSEWHERE = {"your-own-tasks.md", "serve.md", "extend.md", "sql.md", "tutorial.md"}
 """Their commands need files or servers that other tests set up."""
 LOCAL = {"train", "eval", "sweep", "report", "export", "rescore"}
 FAR = re.compile(r"base_url|--slurm|^env=|^recipe=(?!smoke|quickstart|routing|compare)")
@@ -97,9 +99,17 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
     assert (tmp_path / "skills/heat/SKILL.md").exists()
 
 
-def test_the_config_reference_is_current():
-    page = runpy.run_path(str(ROOT / "scripts/config_reference.py"))["page"]()
-    assert page == (ROOT / "docs/config.md").read_text(), "run scripts/config_reference.py"
+@pytest.mark.parametrize("name", ["config", "api"])
+def test_a_reference_is_current(name):
+    page = runpy.run_path(str(ROOT / f"scripts/{name}_reference.py"))["page"]()
+    assert page == (ROOT / f"docs/{name}.md").read_text(), f"run scripts/{name}_reference.py"
+
+
+def test_the_site_builds_with_no_broken_link(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--quiet", "--site-dir", tmp_path]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    assert 'href="source/skillos/stream/loop.py.html"' in (tmp_path / "architecture.html").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

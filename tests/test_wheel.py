@@ -1,6 +1,7 @@
 """The wheel, built from a git URL and installed into an empty environment away from the checkout."""
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -47,14 +48,20 @@ def test_the_wheel_is_whole_and_its_base_install_is_small(tmp_path):
 
     venv.create(tmp_path / "env")
     python, skillos = tmp_path / "env/bin/python", tmp_path / "env/bin/skillos"
-    options = ["--no-compile", "--constraint", ROOT / "constraints.txt"]
-    installed = run(*pip, "--python", python, "install", *options, wheel, cwd=tmp_path)
+    # With no constraints, so that each dependency comes at its newest.
+    installed = run(*pip, "--python", python, "install", "--no-compile", wheel, cwd=tmp_path)
     assert installed.returncode == 0, installed.stderr
     assert "train" in run(skillos, "--help", cwd=tmp_path).stdout
     assert "pip install '.[train]'" in run(skillos, "train", "recipe=smoke", cwd=tmp_path).stderr
 
+    evaluated = run(python, ROOT / "scripts/check_install.py", cwd=tmp_path)
+    assert evaluated.returncode == 0, evaluated.stderr
+
     # The extra is borrowed from this environment, which spares a second copy of torch.
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
+    for folder in packages.iterdir():  # whose versions must fit the borrowed ones
+        if not folder.name.startswith("skillos"):
+            shutil.rmtree(folder) if folder.is_dir() else folder.unlink()
     (packages / "extras.pth").write_text(sysconfig.get_path("purelib"))
     assert str(packages) in run(python, "-c", "import skillos; print(skillos.__file__)", cwd=tmp_path).stdout
     trained = run(skillos, "train", "recipe=smoke", "run.dir=smoke", cwd=tmp_path)

@@ -4,7 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from itertools import count, islice, zip_longest
+from itertools import count, zip_longest
 from statistics import fmean
 
 from skillos.config import Config
@@ -68,20 +68,12 @@ class Logger:
                     )
 
     def conclude(self) -> None:
-        """Show the reward curve and some skills, then write the summary."""
+        """Show the reward curve, then write the summary."""
         rows = list(self.run.metrics)
         console.print()
         for key in ("reward", f"reward/{self._main_term}") if rows else ():
             values = [row.get(key, 0) for row in rows]
             console.print(f"{key:14}{values[0]:5.2f} {_sparkline(values)} {values[-1]:.2f}")
-        tested = (entry for entry in self.episodes.of_phase("test") if entry.method == "trained")
-        skills = list(islice((skill for entry in tested for skill in entry.record.lesson.written), 3))
-        if skills:
-            console.print("\nSome skills that the trained curator wrote on test tasks:")
-        for skill in skills:
-            console.print(
-                f"  {skill.name}: {skill.description[:120]}\n    {' '.join(skill.body.split())[:200]}"
-            )
         conclude(self.run)
         self.tracker.results()
 

@@ -195,6 +195,7 @@ async def test_a_game_that_the_engine_rejects_is_a_fault_and_spares_the_next(roo
         await replay(env, solution)
 
 
+@pytest.mark.slow
 def test_the_address_is_the_one_that_alfworld_downloads_from():
     assert f'"{data.URL}"' in (Path(sysconfig.get_path("scripts")) / "alfworld-download").read_text()
 

@@ -41,6 +41,7 @@ def test_a_missing_or_changed_wheel_is_never_run(tmp_path):
 
 
 @real
+@pytest.mark.slow
 async def test_the_key_wins_all_200_tasks_and_doing_nothing_wins_none(env):
     tasks = env.tasks("all")
     assert [(await env.transcript(task)).success for task in tasks] == [True] * 200
@@ -81,6 +82,7 @@ def damaged(gold, rng):
 
 
 @real
+@pytest.mark.slow
 async def test_our_verdict_is_the_original_checkers_on_200_damaged_solutions(env, monkeypatch):
     monkeypatch.syspath_prepend(env.wheel)
     from bfcl_eval.eval_checker.multi_turn_eval.multi_turn_checker import multi_turn_checker
