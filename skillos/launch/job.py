@@ -170,7 +170,8 @@ def _lora(rank: int) -> list[str]:
 
 
 def _with_gpus(gpus: Sequence[str]) -> list[str]:
-    return ["env", f"CUDA_VISIBLE_DEVICES={','.join(gpus)}"]
+    # Slurm by default also sets AMD's variable, on NVIDIA nodes too, and verl refuses to start with both.
+    return ["env", "-u", "ROCR_VISIBLE_DEVICES", f"CUDA_VISIBLE_DEVICES={','.join(gpus)}"]
 
 
 def free_ports(count: int) -> list[int]:

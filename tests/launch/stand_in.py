@@ -19,7 +19,7 @@ NODE = os.environ.get("SLURMD_NODENAME", "127.0.0.1")
 
 
 def note(name):
-    seen = ["CUDA_VISIBLE_DEVICES", "RAY_ADDRESS", "RAY_AUTH_TOKEN"]
+    seen = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "RAY_ADDRESS", "RAY_AUTH_TOKEN"]
     seen += ["VLLM_API_KEY", "VLLM_ALLOW_RUNTIME_LORA_UPDATING"]
     call = {"program": name, "args": args, "node": NODE, "pid": os.getpid()}
     with CALLS.open("a") as file:

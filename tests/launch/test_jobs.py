@@ -19,7 +19,10 @@ def test_the_jobs_pass_shellcheck():
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.stem)
 def test_a_job_is_warned_of_its_time_limit_and_may_be_requeued(job):
     lines = job.read_text().splitlines()
-    assert {"#SBATCH --requeue", "#SBATCH --signal=B:USR1@600", "#SBATCH --open-mode=append"} <= set(lines)
+    warning = 600 if job.stem == "eval" else 1800  # Training first ends its step and saves.
+    assert {"#SBATCH --requeue", f"#SBATCH --signal=B:USR1@{warning}", "#SBATCH --open-mode=append"} <= set(
+        lines
+    )
     assert lines[-1].startswith("exec ")
 
 

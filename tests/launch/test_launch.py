@@ -81,10 +81,11 @@ def test_the_servers_key_is_on_no_command_line(node):
 
 
 def test_on_one_gpu_a_single_server_plays_every_role(node):
-    node.set(CUDA_VISIBLE_DEVICES="GPU-5")
+    node.set(CUDA_VISIBLE_DEVICES="GPU-5", ROCR_VISIBLE_DEVICES="5")
     assert launch("one_gpu", "train.lora.rank=24") == 0
     (trainer, config), [server] = trained(node), node.calls("vllm")
     assert server["CUDA_VISIBLE_DEVICES"] == trainer["CUDA_VISIBLE_DEVICES"] == "GPU-5"
+    assert server["ROCR_VISIBLE_DEVICES"] is trainer["ROCR_VISIBLE_DEVICES"] is None
     assert (value(server, "--gpu-memory-utilization"), value(server, "--max-lora-rank")) == ("0.45", "32")
     assert config.role("curator").base_url == config.executor.base_url
     assert trainer["args"][:3] == ["-m", "skillos", "train"]

@@ -83,10 +83,12 @@ def says(text):
 
 
 async def test_it_answers_by_its_seed(model):
+    model.settings = model.settings.model_copy(update={"max_tokens": 12})
     reply = await model.generate(Request(says("What is the capital of France?")))
     assert "Paris" in reply.answer and reply.usage.prompt_tokens > 5
-    hot = [(await model.generate(Request(says("A word."), seed, 2))).text for seed in (1, 2**63 - 1, 1)]
-    assert hot[0] == hot[2] != hot[1]
+    # A prompt that is read from the cache rounds differently, so the first reply only fills the cache.
+    hot = [(await model.generate(Request(says("A word."), seed, 2))).text for seed in (0, 1, 2**63 - 1, 1)]
+    assert hot[1] == hot[3] != hot[2]
 
 
 async def test_it_is_held_to_a_schema_and_to_calls(model):
