@@ -121,3 +121,22 @@ def test_lora_makes_the_same_run_as_torch(verl, tmp_path):
     assert_same_metrics(run.metrics, peer.metrics)
     assert all(row["grad_norm"] > 0 for row in run.metrics)
     assert list(run.metrics)[-1]["kl"] > 1e-4
+
+
+@pytest.mark.parametrize(
+    "change", [{"estimator": "branch"}, {"method": "briefing"}], ids=["branch", "briefing"]
+)
+def test_other_comparisons_make_the_same_run_as_torch(verl, tmp_path, change):
+    model = write_micro_model(tmp_path / "model")
+    settings = micro_settings(model, tmp_path / "verl", noise=0.9, steps=2, groups=2, test=False, **change)
+    settings["curator"]["max_prompt_tokens"] = 32
+    if "method" in change:
+        (model / "prompt.jinja").write_text(
+            "{% block user %}{{ task }} {{ episodes | length }}{% endblock %}"
+        )
+        settings["method"] = {"briefing": {"keep": "all"}}
+    verl.expect(verl.start(settings, ranks=1), 0)
+    run, peer = RunFolder(tmp_path / "verl"), on_torch(settings, tmp_path / "torch")
+    assert_same_checkpoint(Checkpoints(run).last(), Checkpoints(peer).last())
+    assert_same_metrics(run.metrics, peer.metrics)
+    assert [row["grad_norm"] > 0 for row in run.metrics] == [True, True]
