@@ -3,6 +3,8 @@
 defaults: [alfworld, _self_]
 executor:
   concurrency: 96  # every rollout has a request in flight
+rewards:
+  compression_over: budget  # the paper's form pays for padding a skill
 train:
   overlap: true
   test: false

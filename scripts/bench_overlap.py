@@ -1,12 +1,13 @@
 """Whether the two-layer model learns as well with `train.overlap` as without, seed by seed.
 
-    python -m scripts.bench_overlap [--seeds 10]
+    python scripts/bench_overlap.py [--seeds 10]
 
 Each run has 30 steps of 4 groups of 8 rollouts through the real loop, and 16 test streams.
 """
 
 import argparse
 import json
+import sys
 import tempfile
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +16,8 @@ from skillos.api import load_run
 from skillos.evaluate.stats import over_streams
 from skillos.progress import console
 from skillos.train import train
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.micro import micro_config, write_micro_model
 
 

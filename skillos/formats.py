@@ -27,8 +27,10 @@ def read_stored(path: Path, newest: int, missing_ok: bool = False) -> dict[str, 
     try:
         data = json.loads(text)
         version = data.pop("format")
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged: {error!r}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    except (KeyError, TypeError, AttributeError):
+        raise InputError(f"{path} is damaged: it is not an object with a format") from None
     check_format(path, version, newest)
     return data
 

@@ -205,7 +205,7 @@ def test_the_command_writes_a_page_or_a_table(tmp_path, capsys):
         ("episodes.jsonl", '{"phase": "test"}\n', [], "holds a line that is no episode"),
         ("episodes.jsonl", "{oops\n", [], "line 1"),
         ("sweep.json", '{"format": 2, "points": []}', [], "upgrade"),
-        ("sweep.json", "[]", [], "cannot read"),
+        ("sweep.json", "[]", [], "sweep.json is damaged"),
         ("notes.txt", "", ["out=summary.json"], "must end in .html"),
     ],
 )

@@ -11,7 +11,7 @@ from skillos.errors import Fault
 from skillos.llm import Likelihood, Reply, Sampled, Scores
 from skillos.llm.roles import Models
 from skillos.train.advantages import samples
-from skillos.train.branches import make_rollouts
+from skillos.train.estimators import make_rollouts
 from tests.helpers import Scripted, insert, text_of
 
 WORTH = {"good": 2.0, "fair": 0.5, "poor": -1.0}
