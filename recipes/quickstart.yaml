@@ -14,7 +14,7 @@ executor:
   max_prompt_tokens: 2048
 curator:
   prompt: curator_brief
-  max_tokens: 96
+  max_tokens: 160
   max_prompt_tokens: 512
 builder:
   max_tokens: 96
@@ -23,21 +23,20 @@ judge:
   truth: true
 rewards:
   content: 0
-  compression: 0  # a group's last curation then has no advantage, and costs no backward pass
+  compression: 0
 grouping:
   size: 2
 train:
+  estimator: branch
   steps: 10
-  groups: 8  # with half as many, a step sees few teams, and may learn a favourite instead of the rule
-  rollouts: 4
-  learning_rate: 2e-4  # at twice this, the form of a call keeps breaking
+  groups: 4  # with fewer, a step sees few teams, and may learn a favourite instead of the rule
+  rollouts: 8
+  probes: 1
+  learning_rate: 3e-4
   kl: 0
-  credit: step
-  common_seeds: true
-  share_episodes: true
   lora: {rank: 16, alpha: 32}
   micro_batch_tokens: 384
-  warm_start: {steps: 24, batch: 4, learning_rate: 1.5e-3}
+  warm_start: {steps: 16, batch: 4, learning_rate: 1.5e-3}
   validate_every: 0
 eval:
-  seeds: 8
+  seeds: 12

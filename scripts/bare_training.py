@@ -16,6 +16,7 @@ from skillos.stream.records import Entry
 from skillos.train import validation
 from skillos.train.advantages import samples
 from skillos.train.estimators import make_rollouts
+from skillos.train.sft import demonstrations, warm_steps
 from skillos.train.torch_backend.learner import Learner
 from skillos.train.torch_backend.policy import Policy
 from skillos.train.torch_backend.ranks import Ranks
@@ -48,8 +49,18 @@ class Training:
         self.tokens += sum(len(sampled.prompt) + len(sampled.reply) for sampled, _ in batch)
         return batch
 
+    def warm_start(self) -> None:
+        for numbers, rate in warm_steps(self.config.train.warm_start):
+            self.learner.sft_step(asyncio.run(demonstrations(self.rollouts, numbers)), rate)
+        self.learner.begin()
+
     def step(self) -> None:
         self.learner.update(self.play(), self.config.train.learning_rate)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.policy.save(folder)
+        self.learner.save(folder)
 
     def trial(self, phase: Literal["val", "test"], streams: int, method: str = "skillos") -> list[Entry]:
         job = validation.held_out(self.rollouts, phase, method, self.steps, range(streams))

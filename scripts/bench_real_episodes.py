@@ -1,84 +1,172 @@
-"""Whether a real curator reaches the test success of the paper's estimator on a third of its episodes.
+"""The executor's tokens that the branch estimator needs to reach the success of the paper's estimator.
 
-    python scripts/bench_real_episodes.py RUN [--steps 9]
+    python scripts/bench_real_episodes.py env.path=banking77/train.csv [--out FOLDER] [KEY=VALUE ...]
 
-Both arms begin from step 0 of the training run RUN, with its settings, groups and test streams, on a core
-each. The paper's estimator is tested after all the steps. The savings are tested just short of a third
-of its episodes, and after all the steps. The ratio is that of the first test to match the paper's, or null.
+Every arm trains on the same ten-task groups from the same warm start. Each takes the better of two learning
+rates, by validation on the first seed. The paper's arm trains until it significantly beats `none` there.
+A branch arm is then tested at the last step within a tenth of those tokens, and within a fifth. Its ratio is
+that of the first test to match the paper's success, over all seeds, or null. Work in --out is reused.
 """
 
 import argparse
 import json
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+import time
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
 
-import torch
 from bare_training import Training
 
-from skillos.evaluate.stats import over_streams
-from skillos.runs import RunFolder
-from skillos.runs.checkpoints import Checkpoints
+from skillos.config import Config
+from skillos.config.load import load
+from skillos.evaluate.stats import Estimate, over_streams
+from skillos.llm.usage import tokens
 
-PAPER = {"credit": "rollout", "share_episodes": False, "common_seeds": False}
-SAVINGS = {"credit": "step", "share_episodes": True, "common_seeds": True}
+COMMON = [
+    "recipe=quickstart",
+    "env.seed=1",
+    "grouping.size=10",
+    "grouping.families=2",
+    "train.groups=2",
+    "train.rollouts=4",
+]
+ARMS = {
+    "paper": ["train.estimator=rollout"],
+    "played": ["train.estimator=branch"],
+    "replayed": ["train.estimator=branch", "rewards.task=0", "rewards.replay=0.2"],
+}
+RATES = (2e-4, 4e-4)
+SHARES = (1 / 10, 1 / 5)
+ROUND, MOST_STEPS = 8, 48
 
 
 @dataclass
-class Test:
-    step: int
-    episodes: int
-    successes: list[float]
-    streams: list[int]
-
-    def figures(self) -> dict[str, float]:
-        return {"step": self.step, "episodes": self.episodes, "success": round(fmean(self.successes), 3)}
-
-    def against(self, paper: "Test") -> dict[str, float]:
-        gains = [ours - theirs for ours, theirs in zip(self.successes, paper.successes, strict=True)]
-        gain = over_streams(gains, self.streams)
-        return {**self.figures(), "gain": round(gain.mean, 3), "margin": round(gain.margin(), 3)}
+class Cost:
+    step: int = 0
+    executor_tokens: int = 0
+    curator_tokens: int = 0
+    cpu_seconds: float = 0
 
 
-def test(training: Training) -> Test:
-    entries = training.trial("test", training.config.eval.seeds)
-    successes = [float(entry.record.success) for entry in entries]
-    result = Test(training.steps, training.episodes, successes, [entry.stream for entry in entries])
-    print(f"credit={training.config.train.credit}:", result.figures(), flush=True)
-    return result
+@dataclass
+class Run:
+    """One arm at one seed and learning rate. Each step is saved, and each trial is played once."""
 
+    out: Path
+    overrides: list[str]
+    arm: str
+    seed: int
+    rate: float
 
-def train(folder: Path, arm: dict[str, object], steps: int) -> list[Test]:
-    torch.set_num_threads(1)
-    run = RunFolder(folder)
-    config = run.config.model_copy(update={"train": run.config.train.model_copy(update=arm)})
-    training = Training(config, Checkpoints(run).all()[0].curator)
-    tasks = sum(len(training.rollouts.groups[number]) for number in range(steps * config.train.groups))
-    third, tests = tasks * config.train.rollouts / 3, []
-    for step in range(1, steps + 1):
+    def cost(self, step: int) -> Cost:
+        """Of the training up to `step`, which is done if it has not been."""
+        if step and not (path := self._folder(step) / "cost.json").exists():
+            self._step(step, self.cost(step - 1))
+        return Cost(**json.loads(path.read_text())) if step else Cost()
+
+    def within(self, executor_tokens: float) -> int:
+        step = 0
+        while step < MOST_STEPS and self.cost(step + 1).executor_tokens <= executor_tokens:
+            step += 1
+        return step
+
+    def trial(self, phase: str, step: int, method: str = "skillos") -> list[float]:
+        """Each stream's success."""
+        if not (path := self._folder(step) / f"{phase}-{method}.json").exists():
+            self.cost(step)
+            training = self._at(step)
+            streams: dict[int, list[bool]] = {}
+            for entry in training.trial(phase, training.config.eval.seeds, method):
+                streams.setdefault(entry.stream, []).append(entry.record.success)
+            path.write_text(json.dumps([fmean(successes) for successes in streams.values()]))
+            print(f"{path.relative_to(self.out)}: {fmean(json.loads(path.read_text())):.1%}", flush=True)
+        return json.loads(path.read_text())
+
+    def _step(self, step: int, before: Cost) -> None:
+        training, folder = self._at(step - 1), self._folder(step)
+        started = time.process_time()
         training.step()
-        print(f"credit={config.train.credit}: step {step}, {training.episodes} episodes", flush=True)
-        next_passes_third = training.episodes * (step + 1) / step > third
-        if step == steps or (arm == SAVINGS and next_passes_third and not tests):
-            tests.append(test(training))
-    return tests
+        cost = Cost(
+            step,
+            before.executor_tokens + tokens({"executor": training.usage["executor"]}),
+            before.curator_tokens + tokens({"curator": training.usage["curator"]}),
+            before.cpu_seconds + time.process_time() - started,
+        )
+        training.save(folder)
+        (folder / "cost.json").write_text(json.dumps(asdict(cost)))
+        print(f"{folder.relative_to(self.out)}: {cost}", flush=True)
+
+    def _at(self, step: int) -> Training:
+        settings = [f"seed={self.seed}", f"train.learning_rate={self.rate}", *self.overrides]
+        config, folder = load(Config, [*COMMON, *ARMS[self.arm], *settings]), self._folder(step)
+        if not step and not folder.exists():
+            (training := Training(config)).warm_start()
+            training.save(folder)
+        training = Training(config, folder)
+        if step:
+            training.learner.load(folder)
+        training.steps = step
+        return training
+
+    def _folder(self, step: int) -> Path:
+        return self.out / f"seed-{self.seed}" / (f"{self.arm}-{self.rate}-{step}" if step else "warm")
+
+
+def gain(ours: list[float], theirs: list[float]) -> Estimate:
+    return over_streams([a - b for a, b in zip(ours, theirs, strict=True)], range(len(ours)))
+
+
+def tune_paper(runs: list[Run]) -> tuple[float, int]:
+    """The learning rate and the steps at which it first significantly beats `none`."""
+    for step in range(ROUND, MOST_STEPS + 1, ROUND):
+        best = max(runs, key=lambda run: fmean(run.trial("val", step)))
+        found = gain(best.trial("val", step), best.trial("val", 0, "none"))
+        if found.mean > found.margin():
+            break
+    return best.rate, step
+
+
+def tested(runs: list[Run], steps: list[int], method: str = "skillos") -> list[float]:
+    return [s for run, step in zip(runs, steps, strict=True) for s in run.trial("test", step, method)]
+
+
+def row(runs: list[Run], steps: list[int], control: list[float]) -> dict[str, object]:
+    costs = [asdict(run.cost(step)) for run, step in zip(runs, steps, strict=True)]
+    found = gain(tested(runs, steps), control)
+    return {
+        "rate": runs[0].rate,
+        **{key: round(fmean(cost[key] for cost in costs), 1) for key in costs[0]},
+        "success": round(fmean(tested(runs, steps)), 3),
+        "by_seed": [round(fmean(run.trial("test", step)), 3) for run, step in zip(runs, steps, strict=True)],
+        "gain": round(found.mean, 3),
+        "margin": round(found.margin(), 3),
+    }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path)
-    parser.add_argument("--steps", type=int, default=9)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--out", type=Path, default=Path("runs/bench_real_episodes"))
+    parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        arms = [pool.submit(train, args.run, arm, args.steps) for arm in (PAPER, SAVINGS)]
-        (paper,), savings = (arm.result() for arm in arms)
-    matched = [result for result in savings if sum(result.successes) >= sum(paper.successes)]
-    ratio = round(paper.episodes / matched[0].episodes, 2) if matched else None
-    print(
-        json.dumps({"ratio": ratio, "paper": paper.figures(), "savings": [s.against(paper) for s in savings]})
-    )
+
+    def runs(arm: str, rates: tuple[float, ...], seeds: int) -> list[Run]:
+        return [Run(args.out, args.overrides, arm, seed, rate) for seed in range(seeds) for rate in rates]
+
+    rate, step = tune_paper(runs("paper", RATES, 1))
+    papers, steps = runs("paper", (rate,), args.seeds), [step] * args.seeds
+    none = tested(papers, [0] * args.seeds, "none")
+    paper, spent = row(papers, steps, none), [run.cost(step).executor_tokens for run in papers]
+    results, ratios = {"none": round(fmean(none), 3), "paper": paper}, {}
+    for arm in ("played", "replayed"):
+        best = max(runs(arm, RATES, 1), key=lambda run: fmean(run.trial("val", run.within(spent[0] / 5))))
+        ours, results[arm], ratios[arm] = runs(arm, (best.rate,), args.seeds), [], None
+        for share in SHARES:
+            within = [run.within(share * most) for run, most in zip(ours, spent, strict=True)]
+            results[arm].append(found := row(ours, within, tested(papers, steps)))
+            if found["gain"] >= 0 and found["executor_tokens"] and not ratios[arm]:
+                ratios[arm] = round(paper["executor_tokens"] / found["executor_tokens"], 2)
+    print(json.dumps({"ratio": ratios["played"], "ratio_replayed": ratios["replayed"], **results}))
 
 
 if __name__ == "__main__":

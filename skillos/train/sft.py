@@ -1,6 +1,6 @@
 """Examples for the supervised warm start: the user's own, or ones that show only the form of a call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -9,12 +9,14 @@ from skillos import seeds
 from skillos.agents import Context
 from skillos.agents.curator import Curator
 from skillos.concurrency import together
+from skillos.config.train import WarmStart
 from skillos.envs import Task
 from skillos.errors import InputError
 from skillos.llm import Message
 from skillos.skills import Skill, SkillRepo
 from skillos.skills.bm25 import terms
 from skillos.skills.calls import format_call
+from skillos.skills.skill import slug
 from skillos.tables import json_rows
 from skillos.train.briefings import Briefings
 from skillos.train.rollouts import Rollouts
@@ -43,6 +45,12 @@ def read_demonstrations(path: Path) -> list[Demonstration]:
     if not demonstrations:
         raise InputError(f"{path} has no demonstrations")
     return demonstrations
+
+
+def warm_steps(warm: WarmStart) -> Iterator[tuple[range, float]]:
+    """Each step's demonstrations, by number, and its learning rate."""
+    for step in range(warm.steps):
+        yield range(step * warm.batch, (step + 1) * warm.batch), warm.learning_rate * (1 - step / warm.steps)
 
 
 async def demonstrations(rollouts: Rollouts, numbers: range) -> list[Demonstration]:
@@ -105,7 +113,9 @@ async def _skill(rollouts: Rollouts, task: Task, seed: int) -> Skill:
 def _call(kind: str, new: Skill, recalled: Sequence[Skill]) -> str:
     content = f"---\ndescription: {new.description}\n---\n{new.body}"
     if kind == "insert":
-        return format_call("insert_skill", {"skill_name": new.name, "content": content})
+        # The tool makes the slug. A small model that had to would spell it many ways, which is only noise.
+        name = new.description if new.name == slug(new.description) else new.name
+        return format_call("insert_skill", {"skill_name": name, "content": content})
     rest = {"new_content": content} if kind == "update" else {}
     return format_call(f"{kind}_skill", {"skill_name": recalled[0].name, **rest})
 

@@ -55,7 +55,14 @@ def test_one_command_compares_every_method_on_each_benchmark(name, real_data, tm
 
 
 def test_a_run_its_checkpoints_and_its_export_are_curators(tmp_path, capsys):
-    small = ["recipe=smoke", "eval.seeds=1", "eval.tasks=2"]
+    # In bfloat16, rounding alone changes what a random model draws.
+    small = [
+        "recipe=smoke",
+        "eval.seeds=1",
+        "eval.tasks=2",
+        "executor.dtype=float32",
+        "curator.dtype=float32",
+    ]
     cli.main(["train", *small, f"run.dir={tmp_path}/train", "train.keep=validated"])
     cli.main(["export", f"{tmp_path}/train", f"out={tmp_path}/exported"])
     first, second = (f"{tmp_path}/train/checkpoints/step-{step}" for step in (1, 2))

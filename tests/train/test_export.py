@@ -16,6 +16,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from skillos import Skill, SkillRepo, cli
+from skillos.agents import Context
 from skillos.config import Config
 from skillos.config.serve import Export
 from skillos.curators import curator_settings
@@ -51,10 +52,15 @@ def lora(tmp_path_factory):
 def full(tmp_path_factory):
     """Full weights, whose warm start has taught the tiny model one reply by heart."""
     folder = tmp_path_factory.mktemp("full")
-    (folder / "shown.jsonl").write_text(
-        json.dumps({"messages": [*PROMPT, {"role": "assistant", "content": REPLY}]})
+    recalling = Prompt("curator_brief")(
+        task="heat an egg",
+        skills=Context.of([Skill("egg", "Heat food", "Boil.")]).text,
+        trajectory="microwave",
+        result="unknown",
     )
-    warm = f"{{steps: 250, batch: 1, learning_rate: 0.01, path: '{folder / 'shown.jsonl'}'}}"
+    shown = [{"messages": [*p, {"role": "assistant", "content": REPLY}]} for p in (PROMPT, recalling)]
+    (folder / "shown.jsonl").write_text("\n".join(map(json.dumps, shown)))
+    warm = f"{{steps: 250, batch: 2, learning_rate: 0.01, path: '{folder / 'shown.jsonl'}'}}"
     settings = ["train.lora=null", "train.steps=1", "train.learning_rate=1e-6", "curator.max_tokens=160"]
     quick = [
         "judge.truth=true",

@@ -22,6 +22,7 @@ from skillos.envs.splits import assign, pick
 from skillos.errors import InputError, unknown
 from skillos.skills import Skill
 from skillos.skills.bm25 import terms
+from skillos.skills.skill import slug
 from skillos.tables import read_table
 
 TEAMS = ("red", "blue", "green", "gold", "black", "white")
@@ -103,8 +104,8 @@ class Routing(Env):
 
     def example_skill(self, task: Task, seed: int) -> Skill:
         """Restates the message and names a team at random."""
-        name = "-".join([word for word in terms(task.text) if word.isascii()][:4]) or "message"
-        return Skill.create(name, task.text[:200], self.advice([seeds.rng(seed).choice(TEAMS)]))
+        message, advice = task.text[:200], self.advice([seeds.rng(seed).choice(TEAMS)])
+        return Skill.create(message if slug(message) else "message", message, advice)
 
     @cached_property
     def _tasks(self) -> list[Task]:

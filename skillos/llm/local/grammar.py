@@ -16,7 +16,7 @@ from skillos.llm.tools import call_schema
 SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 """As prompts show JSON. A model that may write any whitespace can write nothing else."""
 FIELD_TOKENS = 10
-"""Kept back for each field of the answer: its name, its punctuation and a word or two."""
+"""Kept back at least for each field of the answer: its name, its punctuation and a word or two."""
 SHORTEST_TEXT = 8
 _TEXT = re.compile(rb'"(?:[^"\\]|\\.)*"', re.DOTALL)
 
@@ -46,9 +46,12 @@ class Grammars:
         )
         if matcher.is_error():
             raise InputError(f"cannot hold a model to this schema: {matcher.get_error().splitlines()[0]}")
-        fields = max(sum(1 for _ in _fields(each)) for each in schema.get("anyOf", [schema]))
-        reserve = FIELD_TOKENS * (fields + 1 + bool(request.calls)) if request.wrap_up else 0
+        fields = max(sum(map(self._room, _fields(each))) for each in schema.get("anyOf", [schema]))
+        reserve = fields + FIELD_TOKENS * (1 + bool(request.calls)) if request.wrap_up else 0
         return Constraint(self, matcher, reserve, may_think, is_thinking and self.thought is not None)
+
+    def _room(self, field: str) -> int:
+        return max(FIELD_TOKENS, len(self.vocabulary.tokenize_str(f'", "{field}": "a word or two')))
 
     def _tag(self, tag: str) -> str:
         return f"<[{self._tokens[tag]}]>" if tag in self._tokens else json.dumps(tag)

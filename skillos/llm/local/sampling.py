@@ -82,7 +82,7 @@ def _sample_together(
     hidden, cache, mask = _read_prompts(model, list(prompts))
     for draft in drafts:
         draft.row = prompts[draft.prompt]
-    _draw(logits_of(model, hidden)[[draft.row for draft in drafts]], drafts, sampling)
+    _draw(logits_of(model, hidden), drafts, sampling)
     while wanted() and (drafts := [draft for draft in drafts if not draft.finished(stop)]):
         sources, leaders = _regroup(drafts)
         if sources != list(range(len(mask))):
@@ -125,7 +125,7 @@ def _draw_while_guessed(
     for place in range(logits.shape[1]):
         drafts = [d for d in drafts if d.reply[-1] == tokens[d.row][place] and not d.finished(stop)]
         if drafts:
-            _draw(logits[[draft.row for draft in drafts], place], drafts, sampling)
+            _draw(logits[:, place], drafts, sampling)
 
 
 def _read_prompts(model: Any, prompts: Sequence[Tokens]) -> tuple[Tensor, Any, Tensor]:
@@ -151,28 +151,39 @@ def _read_prompts(model: Any, prompts: Sequence[Tokens]) -> tuple[Tensor, Any, T
     return torch.stack([last[i] for i in range(len(prompts))]), caches[0], places >= 0
 
 
-def _draw(logits: Tensor, rows: Sequence[Draft], sampling: Sampling) -> None:
-    """Add one token to each row, with its log-probability at the sampling temperature."""
-    for scores, row in zip(logits, rows, strict=True):
-        if row.constraint:
-            allowed = row.constraint.allowed(row.max_tokens - len(row.reply))
+def _draw(logits: Tensor, drafts: Sequence[Draft], sampling: Sampling) -> None:
+    """Add one token to each draft from its row's logits, with its log-probability at that temperature."""
+    alike = defaultdict(list)  # drafts that draw from one distribution, which is worked out once
+    for draft in drafts:
+        alike[draft.row, id(draft.constraint)].append(draft)
+    logits = logits[[row for row, _ in alike]]
+    for scores, (draft, *_) in zip(logits, alike.values(), strict=True):
+        if draft.constraint:
+            allowed = draft.constraint.allowed(draft.max_tokens - len(draft.reply))
             scores.masked_fill_(~allowed[: len(scores)].to(scores.device), -torch.inf)
     logprobs = (logits / (sampling.temperature or 1)).log_softmax(-1)
+    tokens = _choose(logprobs, list(alike.values()), sampling)
+    drawn = zip(alike.values(), tokens.tolist(), logprobs.gather(1, tokens).tolist(), strict=True)
+    for members, row_tokens, row_logprobs in drawn:
+        for draft, token, logprob in zip(members, row_tokens, row_logprobs, strict=False):
+            draft.reply.append(token)
+            draft.logprobs.append(logprob)
+            if draft.constraint:
+                draft.constraint.take(token)
+
+
+def _choose(logprobs: Tensor, rows: Sequence[Sequence[Draft]], sampling: Sampling) -> Tensor:
+    """A token for each draft of each row, padded to the fullest row."""
+    width = max(map(len, rows))
     if sampling.temperature == 0:
-        tokens = logprobs.argmax(-1, keepdim=True)
-    else:
-        kept = TopKLogitsWarper(sampling.top_k)(None, logprobs) if sampling.top_k else logprobs
-        kept = TopPLogitsWarper(sampling.top_p)(None, kept) if sampling.top_p < 1 else kept
-        tokens = draw_from(kept, [row.rng.random() for row in rows])
-    for row, token, logprob in zip(rows, tokens.tolist(), logprobs.gather(1, tokens).tolist(), strict=True):
-        row.reply += token
-        row.logprobs += logprob
-        if row.constraint:
-            row.constraint.take(*token)
+        return logprobs.argmax(-1, keepdim=True).expand(-1, width)
+    kept = TopKLogitsWarper(sampling.top_k)(None, logprobs) if sampling.top_k else logprobs
+    kept = TopPLogitsWarper(sampling.top_p)(None, kept) if sampling.top_p < 1 else kept
+    return draw_from(kept, [[d.rng.random() for d in row] + [0] * (width - len(row)) for row in rows])
 
 
-def draw_from(logprobs: Tensor, uniforms: Sequence[float]) -> Tensor:
-    """One index per row, by inverting the cumulative distribution at that row's own random number."""
+def draw_from(logprobs: Tensor, uniforms: Sequence[Sequence[float]]) -> Tensor:
+    """An index for each of a row's random numbers, by inverting the row's cumulative distribution there."""
     cumulative = logprobs.exp().cumsum(-1, dtype=torch.float64)
-    points = torch.tensor(uniforms, dtype=torch.float64, device=logprobs.device)[:, None] * cumulative[:, -1:]
+    points = torch.tensor(uniforms, dtype=torch.float64, device=logprobs.device) * cumulative[:, -1:]
     return torch.searchsorted(cumulative, points, right=True)

@@ -12,7 +12,7 @@ from skillos.llm.roles import Models
 from skillos.progress import console, progress
 from skillos.runs.checkpoints import Checkpoint, Checkpoints
 from skillos.train.logger import Logger
-from skillos.train.sft import demonstrations
+from skillos.train.sft import demonstrations, warm_steps
 from skillos.train.torch_backend.learner import Learner
 from skillos.train.torch_backend.policy import Policy
 from skillos.train.torch_backend.publisher import Publisher
@@ -46,10 +46,9 @@ class TorchTrainer(Trainer):
         if warm.steps and self.logger:
             console.print(f"warm start: {warm.steps} supervised steps")
         with progress("warm start", warm.steps) as tick:
-            for step in range(warm.steps):
-                numbers = self.ranks.mine(range(step * warm.batch, (step + 1) * warm.batch))
-                mine, _ = await self._on_every_rank(demonstrations(self.rollouts, numbers))
-                self.learner.sft_step(mine, warm.learning_rate * (1 - step / warm.steps))
+            for numbers, rate in warm_steps(warm):
+                mine, _ = await self._on_every_rank(demonstrations(self.rollouts, self.ranks.mine(numbers)))
+                self.learner.sft_step(mine, rate)
                 tick()
         self.learner.begin()
 

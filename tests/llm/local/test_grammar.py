@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from tokenizers import Tokenizer
 
 from skillos.agents.judges import ContentReview, Ruling
+from skillos.concurrency import together
 from skillos.config.roles import Role
 from skillos.errors import InputError
 from skillos.llm import Request
@@ -42,7 +43,9 @@ def with_tags(tmp_path):
 
 @pytest.mark.parametrize("shape", [Ruling, ContentReview, Steps])
 async def test_even_a_random_model_gives_the_shape_unless_it_is_let_go(shape):
-    assert isinstance(await ask(tiny(), HELLO, shape, seed=0), shape)
+    model = tiny(max_tokens=120)
+    answers = await together(ask(model, HELLO, shape, seed, tries=1) for seed in range(20))
+    assert all(isinstance(answer, shape) for answer in answers)
     assert await ask(tiny(constrained=False, max_tokens=40), HELLO, shape, seed=0) is None
 
 

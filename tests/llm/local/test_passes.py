@@ -156,9 +156,9 @@ def test_greedy_sampling_equals_generate(sampling):
 
 def test_draws_follow_the_distribution_and_never_take_an_impossible_token():
     logprobs = torch.tensor([[0.0, 0.2, 0.0, 0.5, 0.3]]).log().expand(1000, -1)
-    tokens = draw_from(logprobs, [(i + 0.5) / 1000 for i in range(1000)])
+    tokens = draw_from(logprobs, [[(i + 0.5) / 1000] for i in range(1000)])
     assert tokens.flatten().bincount().tolist() == [0, 200, 0, 500, 300]
-    assert draw_from(logprobs[:2], [0.0, 1 - 2**-53]).flatten().tolist() == [1, 4]
+    assert draw_from(logprobs[:2], [[0.0], [1 - 2**-53]]).flatten().tolist() == [1, 4]
 
 
 @pytest.mark.parametrize("device", DEVICES)
