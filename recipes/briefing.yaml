@@ -15,7 +15,10 @@ rewards:
   function_call: 0
 train:
   method: briefing
-  steps: 16
+  estimator: rollout
+  groups: 8
+  share_episodes: true
+  common_seeds: true
   warm_start: {steps: 8}
 eval:
   seeds: 12

@@ -14,7 +14,8 @@ executor:
   max_prompt_tokens: 2048
 curator:
   prompt: curator_brief
-  max_tokens: 160
+  temperature: 0.6  # at 1, stray tokens break calls, which drowns the task's reward and holds up each batch
+  max_tokens: 128
   max_prompt_tokens: 512
 builder:
   max_tokens: 96
@@ -29,14 +30,15 @@ grouping:
 train:
   estimator: branch
   steps: 10
-  groups: 4  # with fewer, a step sees few teams, and may learn a favourite instead of the rule
+  groups: 6  # with fewer, a step sees few teams, and may learn a favourite instead of the rule
   rollouts: 8
   probes: 1
-  learning_rate: 3e-4
+  learning_rate: 2e-4
+  warmup_steps: 2
   kl: 0
   lora: {rank: 16, alpha: 32}
   micro_batch_tokens: 384
   warm_start: {steps: 16, batch: 4, learning_rate: 1.5e-3}
   validate_every: 0
 eval:
-  seeds: 12
+  seeds: 8

@@ -10,10 +10,9 @@ grouping:
   size: 8
   families: 2
 train:
-  estimator: branch
   steps: 14
   groups: 2
   probes: 3
-  warm_start: {steps: 32, calls: [insert, update, update, delete]}
+  warm_start: {steps: 24, calls: [insert, update, update, delete]}
 eval:
   seeds: 12

@@ -84,6 +84,7 @@ def test_an_ablation_changes_one_thing(recipe, change):
 def test_a_fast_recipe_is_the_papers_on_one_node(paper):
     fast, slow = compose([f"recipe={paper}_fast"]), compose([f"recipe={paper}"])
     differs = {"recipe": True, "launch": True, "verl": True, "executor": {"concurrency"}}
+    differs["rewards"] = {"compression_over"}
     differs["train"] = {
         "overlap",
         "test",

@@ -14,15 +14,13 @@ from skillos.envs import Task
 from skillos.errors import InputError
 from skillos.llm import Message
 from skillos.skills import Skill, SkillRepo
-from skillos.skills.bm25 import terms
 from skillos.skills.calls import format_call
-from skillos.skills.skill import slug
+from skillos.skills.skill import MAX_NAME_CHARS, slug
 from skillos.tables import json_rows
 from skillos.train.briefings import Briefings
 from skillos.train.rollouts import Rollouts
 
-EXAMPLE_STEPS = (2, 6)
-OWN_STEPS = 0.6
+MOST_STEPS = 8
 ROLES = ("system", "user", "assistant")
 
 
@@ -92,22 +90,24 @@ async def _briefing(rollouts: Rollouts, number: int) -> Demonstration:
 async def _skill(rollouts: Rollouts, task: Task, seed: int) -> Skill:
     """The environment's example, or else a few steps at random: from this task's transcript and others'.
 
-    GRPO can teach only what the replies of a group differ in, so they must differ in which steps they name.
+    GRPO can teach only what the replies of a group differ in. So a coin decides where each step is from,
+    whether another follows, and whether the skill gives whole commands or only their first words.
     """
     if skill := rollouts.env.example_skill(task, seed):
         return skill
     rng = seeds.rng(seed)
-    placed = []
-    for _ in range(rng.randint(*EXAMPLE_STEPS)):
-        source = task if rng.random() < OWN_STEPS else rng.choice(rollouts.groups[-rng.randint(1, 1000)])
+    brief, placed = rng.random() < 0.5, []
+    for _ in range(next((count for count in range(1, MOST_STEPS) if rng.random() < 0.5), MOST_STEPS)):
+        source = task if rng.random() < 0.5 else rng.choice(rollouts.groups[-rng.randint(1, 1000)])
         transcript = await rollouts.env.transcript(source)
-        actions = [step.action for step in transcript.steps if step.action] if transcript else []
+        actions = [step.action.split() for step in transcript.steps if step.action] if transcript else []
         if actions:
             index = rng.randrange(len(actions))
-            placed.append((index / len(actions), " ".join(actions[index].split())[:200]))
-    steps = dict.fromkeys(action for _, action in sorted(placed))
-    name = "-".join([word for word in terms(task.text) if word.isascii()][:8]) or "task"
-    return Skill.create(name, task.text[:200], ", ".join(steps) or "Act.")
+            words = actions[index][:1] if brief and len(actions) > 2 else actions[index]
+            placed.append((index / len(actions), " ".join(words)[:200]))
+    name = task.text if len(task.text) <= MAX_NAME_CHARS else " ".join(task.text.split()[:8])
+    steps = ", ".join(action for _, action in sorted(placed))
+    return Skill.create(name if slug(name) else "task", task.text[:200], steps or "Act.")
 
 
 def _call(kind: str, new: Skill, recalled: Sequence[Skill]) -> str:

@@ -1,5 +1,6 @@
 """One set of weights in this process, with any LoRA adapters on top of it."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -13,6 +14,10 @@ from skillos.config.roles import Source
 from skillos.errors import InputError
 from skillos.llm.local import agreement
 from skillos.llm.local.loading import load, load_weights, reading
+
+# On a CPU, torch keeps a bfloat16 kernel for each of the last 1,024 shapes. Ours vary, and that held a GB.
+os.environ.setdefault("LRU_CACHE_CAPACITY", "128")
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
 
 
 class Network:
