@@ -17,6 +17,7 @@ executor:
   thinking: false
 curator:
   prompt: curator_steps
+  temperature: 0.7
   max_tokens: 160
   max_prompt_tokens: 512
 judge:
@@ -25,22 +26,23 @@ rewards:
   task: 0
   replay: 1
   content: 0
-  compression: 0
+  compression: 2  # or skills grow tails of nonsense, which replay hardly minds
 grouping:
-  size: 3
-  families: 3
+  size: 2
+  families: 2
 train:
   estimator: branch
-  steps: 20
-  groups: 2
-  rollouts: 4
+  steps: 24
+  groups: 3
+  rollouts: 6
   probes: 2
-  learning_rate: 2e-4
+  learning_rate: 3e-4
+  warmup_steps: 2
   kl: 0
   lora: {rank: 16, alpha: 32}
   micro_batch_tokens: 512
-  warm_start: {steps: 32, batch: 4, learning_rate: 1.5e-3}
+  warm_start: {steps: 28, batch: 4, learning_rate: 1.5e-3}
   validate_every: 0
 eval:
-  seeds: 8
-  tasks: 24
+  seeds: 10
+  tasks: 14

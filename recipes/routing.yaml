@@ -1,8 +1,7 @@
 # The quickstart's longer form, for a real table of messages and categories: give it as `env.path`.
 defaults: [quickstart, _self_]
 env:
-  stream_categories: 6
-  stream_messages: 10
+  stream_messages: 12
 train:
   steps: 14
 eval:

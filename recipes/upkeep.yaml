@@ -1,18 +1,24 @@
 # The small curator learns to mend and prune, on streams in which every category moves to another team once.
-# Give a table of messages and categories as `env.path`, or leave it out for the built-in one.
+# Give a table of messages and categories as `env.path`, or leave it out for the built-in one. It needs the extra `embed`.
 defaults: [quickstart, _self_]
 env:
   moves: 1
   stream_messages: 12
+retrieval:  # BM25 recalls a skill for any shared word, and the curator would then overwrite another category's
+  by: dense
+  min_cosine: 0.3
+curator:
+  prompt: curator_mend
 rewards:
   compression: 1  # a skill is a tenth of the budget, so one more must win a tenth of the probes
 grouping:
-  size: 8
+  size: 4
   families: 2
 train:
-  steps: 14
-  groups: 2
-  probes: 3
-  warm_start: {steps: 24, calls: [insert, update, update, delete]}
+  steps: 18
+  groups: 4
+  probes: 2
+  learning_rate: 2.5e-4
+  warm_start: {steps: 48, calls: [insert, update, update, delete]}
 eval:
   seeds: 12

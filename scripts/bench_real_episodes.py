@@ -25,7 +25,6 @@ from skillos.llm.usage import tokens
 COMMON = [
     "recipe=quickstart",
     "env.seed=1",
-    f"curator.prompt={Path(__file__).with_name('curator_of_episodes.jinja')}",
     "grouping.size=10",
     "grouping.families=2",
     "train.groups=2",
