@@ -66,6 +66,7 @@ def with_generate(self: Generate, drafts: list[Any], wanted: Any) -> list[Any]:
     tokens = torch.tensor([(pad,) * (width - len(d.prompt)) + d.prompt for d in drafts])
     mask = torch.tensor([[0] * (width - len(d.prompt)) + [1] * len(d.prompt) for d in drafts])
     options = {"do_sample": True, "top_k": 0, "max_new_tokens": drafts[0].max_tokens, "pad_token_id": pad}
+    options["temperature"] = self.sampling.temperature
     with self.network.using(self.adapter) as model, torch.no_grad():
         replies = model.generate(input_ids=tokens, attention_mask=mask, use_cache=True, **options)
     for draft, reply in zip(drafts, replies[:, width:].tolist(), strict=True):
@@ -107,6 +108,7 @@ def trl(work: Training, steps: int, micro_batch: int) -> dict[str, float]:
             loss_type="dapo",  # the mean over all the tokens of a step, like ours
             scale_rewards="none",
             beta=train.kl,
+            temperature=work.config.curator.temperature,
             gradient_checkpointing=False,
             bf16=network.dtype == torch.bfloat16,
             use_cpu=True,

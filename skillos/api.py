@@ -143,11 +143,13 @@ def training_config(args: Sequence[str]) -> Config:
 
 
 def evaluation_config(args: Sequence[str]) -> Config:
-    """A trained curator brings its retrieval, unless `args` set another."""
+    """A trained curator brings its retrieval and temperature, unless `args` set others."""
     config = load(Config, args, eval_recipe(args))
     trained = [
         f"retrieval.{key}={json.dumps(v)}" for key, v in curators.trained_retrieval(config.curator).items()
     ]
+    for name, role in (("curator", config.curator), ("briefer", config.briefer)):
+        trained += [f"{name}.{key}={json.dumps(v)}" for key, v in curators.trained_temperature(role).items()]
     briefing = curators.trained_briefing(config.briefer) or {}
     briefing |= {f"retrieval.{key}": value for key, value in briefing.pop("retrieval", {}).items()}
     trained += [f"method.briefing.{key}={json.dumps(value)}" for key, value in briefing.items()]

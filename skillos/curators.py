@@ -25,7 +25,7 @@ PROMPT = "curator_prompt.jinja"
 AS_TRAINED = ("thinking", "max_tokens", "max_prompt_tokens")
 BRIEFING = ("episodes", "keep")
 RETRIEVAL = ("k", "by", "min_cosine")
-"""The only settings that a curator's folder decides, beside its prompt. It may come from anyone."""
+"""The only settings that a curator's folder decides, beside prompt and temperature. It may be anyone's."""
 
 
 def write_card(folder: Path, config: Config) -> None:
@@ -33,7 +33,7 @@ def write_card(folder: Path, config: Config) -> None:
     role = config.role("curator")
     base = str(Path(role.model).resolve()) if role.model and Path(role.model).is_dir() else role.model
     write_text(folder / PROMPT, read_text(Prompt(config.curator.prompt).path))
-    curator = {"model": base, "prompt": PROMPT, **role.model_dump(include=set(AS_TRAINED))}
+    curator = {"model": base, "prompt": PROMPT, **role.model_dump(include={*AS_TRAINED, "temperature"})}
     retrieval = config.retrieval.model_dump(include=set(RETRIEVAL))
     write_json(
         folder / CARD, {"format": FORMAT, "curator": curator, "retrieval": retrieval, **_briefing(config)}
@@ -71,6 +71,13 @@ def trained_retrieval(role: CuratorRole) -> dict[str, Any]:
     folder = _folder_of(role)
     retrieval = read_card(folder).get("retrieval", {}) if folder else {}
     return {key: retrieval[key] for key in RETRIEVAL if key in retrieval}
+
+
+def trained_temperature(role: CuratorRole) -> dict[str, float]:
+    """That of its training, unless one is set: a small model breaks its calls at a higher one."""
+    folder = None if "temperature" in role.model_fields_set else _folder_of(role)
+    trained = read_card(folder)["curator"] if folder else {}
+    return {"temperature": trained["temperature"]} if "temperature" in trained else {}
 
 
 def trained_briefing(role: CuratorRole) -> dict[str, Any] | None:
@@ -148,7 +155,7 @@ def as_trained(role: R) -> R:
     if not (folder := _folder_of(role)):
         return role
     trained = read_card(folder)["curator"]
-    changes = {key: trained[key] for key in AS_TRAINED if key in trained}
+    changes = {key: trained[key] for key in AS_TRAINED if key in trained} | trained_temperature(role)
     changes["prompt"] = str(folder / Path(str(trained.get("prompt", PROMPT))).name)
     if not role.base_url:  # a server already has the weights, under the name that was given
         is_adapter = (folder / "adapter_config.json").exists()

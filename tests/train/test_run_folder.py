@@ -11,10 +11,13 @@ from safetensors.torch import load_file
 
 from skillos import InputError, api, cli, curators
 from skillos.agents import Episode, Turn, Verdict
+from skillos.config.load import load
+from skillos.config.serve import Serve
 from skillos.envs import Task
 from skillos.errors import Stopped
 from skillos.runs import RunFolder
 from skillos.runs.checkpoints import Checkpoints
+from skillos.serve.roles import with_roles
 from skillos.train import trainer
 from tests.micro import micro_settings, write_micro_model
 
@@ -129,6 +132,14 @@ def test_a_curator_named_by_its_hub_id_brings_its_prompt_and_retrieval(train, mo
         "adapter/curator_prompt.jinja",
     )
     assert api.evaluation_config(["env=table", "curator=adapter", "retrieval.k=3"]).retrieval.k == 3
+
+
+@pytest.mark.parametrize(("given", "used"), [([], 0.6), (["curator.temperature=1"], 1)])
+def test_a_curator_is_sampled_as_in_its_training_unless_told_otherwise(tmp_path, given, used):
+    curators.write_card(tmp_path, api.training_config(["recipe=quickstart"]))
+    args = [f"curator={tmp_path}", *given]
+    assert api.evaluation_config(["env=table", *args]).curator.temperature == used
+    assert with_roles(load(Serve, args)).curator.temperature == used
 
 
 def test_rescoring_shows_what_other_weights_would_change(train, capsys):
