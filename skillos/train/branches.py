@@ -105,8 +105,6 @@ class Branches(Rollouts):
         distinct = {record.context: record for record in reversed(records)}
 
         async def value(record: Record) -> Scores:
-            if len(distinct) == 1:  # it would add the same to every reward, and nothing to an advantage
-                return {term.name: 0.0 for term in self._probed}
             if self._plays_probes:
                 await loops[0].play(record)
             return await self.score(record, self._probed, seed)

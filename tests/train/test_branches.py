@@ -106,6 +106,15 @@ async def test_the_estimates_mean_is_the_exact_gradient_less_the_baselines_share
     assert mean == pytest.approx(exact * (size - 1) / size)
 
 
+@pytest.mark.parametrize(("word", "success"), [("good", 1), ("poor", 0)])
+async def test_curations_that_agree_are_still_given_their_true_reward(word, success):
+    curator = insert("skill", "oak", f"This one is {word}.")
+    rollouts, _ = branches(lambda _: curator, rewards={"task": 1, "replay": 0}, plays=True, probes=2)
+    first, _ = await rollouts.compare(0)
+    assert [rollout.scores[0]["task"] for rollout in first.rollouts] == [success] * 3
+    assert first.episodes == 1 + 2
+
+
 async def test_curations_share_one_prompt_and_the_stream_goes_on_from_one_of_them():
     rollouts, roles = branches(writing("good", "fair", "poor"), grouping={"size": 4})
     decisions = await rollouts.compare(0)
