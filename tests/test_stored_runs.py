@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from skillos import cli
+from skillos import api, cli
 from skillos.errors import InputError
 from skillos.runs import RunFolder
 from skillos.runs.checkpoints import Checkpoints
+from skillos.runs.identity import identity
 from tests.evaluate.world import Oracle, entries, summary
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -55,6 +56,20 @@ def test_a_training_run_goes_on_from_its_checkpoint(training):
     cli.main([*TRAIN, "train.steps=2"])
     assert [row["step"] for row in training.metrics] == [1, 2] and next(iter(training.metrics)) == first
     assert Checkpoints(training).last().step == 2
+
+
+@pytest.mark.parametrize("sample", sorted((SAMPLES / "configs-1").iterdir()), ids=lambda path: path.name)
+def test_a_run_keeps_what_its_recipe_said_then(sample):
+    command, recipe, _ = sample.name.split("-")
+    stored = RunFolder(shutil.copytree(sample, Path("runs", sample.name)))
+    config = api.training_config([f"recipe={recipe}"])
+    assert RunFolder.of(config, command).path == stored.path
+    resumed, saved, today = (
+        identity(c.plain(), True) for c in (stored.as_begun(config), stored.config, config)
+    )
+    assert resumed == saved != today
+    other = api.training_config([f"recipe={recipe}", "train.groups=2"])
+    assert RunFolder.of(other, command).path != stored.path
 
 
 def test_a_checkpoint_from_a_later_release_is_refused(training):

@@ -14,12 +14,12 @@ from skillos.errors import InputError
 from skillos.files import Log, read_text, write_text
 from skillos.formats import check_format
 from skillos.runs import inputs, lock
+from skillos.runs.first_release import as_saved
 from skillos.runs.identity import Growth, digest, identity, settings
 from skillos.runs.inputs import Input
 
 FORMAT = 2
 PACKAGES = ("skillos", "torch", "transformers", "peft", "accelerate", "verl", "vllm", "openai", "alfworld")
-LATER = {"rewards": {"compression_over"}, "executor": {"verbatim", "max_turns"}}
 ANY_DIGEST = "[0-9a-f]" * 6
 
 
@@ -98,15 +98,7 @@ class RunFolder:
             raise InputError(f"{self.path} holds files that are not a run; choose another run.dir")
 
     def as_begun(self, config: Config) -> Config:
-        """A run of release 0.1 goes on without the settings that came later, whatever recipes now say."""
-        if self._begun_in() > 1:
-            return config
-        then = self.config
-        sections = {
-            name: getattr(config, name).model_copy(update=getattr(then, name).model_dump(include=keys))
-            for name, keys in LATER.items()
-        }
-        return config.model_copy(update=sections)
+        return config if self._begun_in() > 1 else as_saved(config, self.config)
 
     def note_unsent(self, unsent: Mapping[str, Sequence[str]]) -> None:
         """Put on record which of the stored settings never reached a server."""

@@ -92,7 +92,8 @@ class Logger:
         if enough and not any(r.get(f"reward_std/{self._main_term}") for r in self._recent):
             self._once(
                 f"the {self._main_term} reward has not varied within any group for %d steps, so it"
-                " teaches nothing: the tasks may be too easy or too hard, or no skill is being retrieved",
+                " teaches nothing: the curator may have settled, the tasks may be too easy or too hard, or"
+                " no skill is being retrieved",
                 len(self._recent),
             )
         if row.get("logprob_gap", 0) > MAX_LOGPROB_GAP and not self.config.train.overlap:
