@@ -22,10 +22,25 @@ from typing import Any
 import torch
 from bare_training import Training
 
+from skillos.config import Config
+from skillos.config.load import load
 from skillos.llm.local import Generate
 from skillos.llm.local.lora import InPlaceLora
 from skillos.runs import RunFolder
 from skillos.runs.checkpoints import Checkpoints
+
+# TRL has no branch estimator, so both sides take the paper's.
+WORK = [
+    "recipe=quickstart",
+    "train.estimator=rollout",
+    "train.groups=8",
+    "train.rollouts=4",
+    "train.credit=step",
+    "train.common_seeds=true",
+    "train.share_episodes=true",
+    "curator.temperature=1",
+    "curator.max_tokens=96",
+]
 
 
 def ours(work: Training, steps: int) -> dict[str, float]:
@@ -130,8 +145,7 @@ def trl(work: Training, steps: int, micro_batch: int) -> dict[str, float]:
 
 
 def measure(args: argparse.Namespace) -> None:
-    run = RunFolder(args.run)
-    work = Training(run.config, Checkpoints(run).all()[0].curator)
+    work = Training(load(Config, WORK), Checkpoints(RunFolder(args.run)).all()[0].curator)
     result = trl(work, args.steps, args.side) if args.side else ours(work, args.steps)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     totals = {"seconds": result["seconds"], "rollout_seconds": work.rollout_seconds, "tokens": work.tokens}
