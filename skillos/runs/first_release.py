@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from skillos.config import Config
-from skillos.config.load import load
 
 LATER = ("rewards.compression_over", "executor.verbatim", "executor.max_turns")
 """Keys that it did not have."""
@@ -53,6 +52,8 @@ RECIPES: dict[str | None, dict[str, object]] = {
 
 def as_saved(config: Config, saved: Config) -> Config:
     """A value that the user chose, then or now, is left to be compared as usual."""
+    from skillos.config.load import load  # Hydra would slow a server's start
+
     keys = list(LATER)
     if said := RECIPES.get(config.recipe):
         today = load(Config, [f"recipe={config.recipe}"])
