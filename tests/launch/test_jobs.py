@@ -26,6 +26,7 @@ def test_a_job_is_warned_of_its_time_limit_and_may_be_requeued(job):
     assert lines[-1].startswith("exec ")
 
 
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 @pytest.mark.parametrize(
     ("job", "command"), [("verl", "train"), ("torchrun", "train"), ("eval", "eval")], ids=str
 )
