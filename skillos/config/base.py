@@ -5,7 +5,7 @@ from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from skillos.errors import InputError, unknown
+from skillos.errors import InputError, suggestion, unknown
 
 
 class Settings(BaseModel):
@@ -34,11 +34,7 @@ class Settings(BaseModel):
             if key in cls.dotted_keys():
                 raise InputError(f"'{key}': in a file, nest the keys instead of joining them with dots")
             value = error["input"]
-            raise unknown(
-                "key",
-                f"{key}.{next(iter(value))}" if value and isinstance(value, dict) else key,
-                cls.dotted_keys(),
-            )
+            raise cls.unknown_key(f"{key}.{next(iter(value))}" if value and isinstance(value, dict) else key)
         if error["type"] == "value_error":
             raise InputError(f"{key}: {error['ctx']['error']}".removeprefix(": "))
         raise InputError(f"{key}={error['input']}: {error['msg']}")
@@ -46,6 +42,14 @@ class Settings(BaseModel):
     def plain(self) -> dict[str, Any]:
         """JSON data from which `parse` rebuilds these settings."""
         return self.model_dump(mode="json", by_alias=True)
+
+    @classmethod
+    def unknown_key(cls, key: str) -> InputError:
+        """Names the nearest key of all, or else the keys of that section: all of them would fill a screen."""
+        keys, section = cls.dotted_keys(), key.rpartition(".")[0]
+        if not suggestion(key, keys):
+            keys = [k for k in keys if k.rpartition(".")[0] == (section if section in keys else "")]
+        return unknown("key", key, keys)
 
     @classmethod
     def dotted_keys(cls) -> list[str]:

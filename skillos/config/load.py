@@ -14,7 +14,7 @@ from skillos.config.base import Settings
 from skillos.config.declared import Declared
 from skillos.config.overrides import SEARCH_PATH, SHORT, read, read_loosely, split
 from skillos.config.recipes import Recipe
-from skillos.errors import InputError, suggestion, unknown
+from skillos.errors import InputError, suggestion
 
 S = TypeVar("S", bound=Settings)
 Pairs = Sequence[tuple[str, str]]
@@ -77,7 +77,7 @@ def _folders(pairs: Pairs, schema: type[Settings]) -> list[Path]:
                 if not folders[-1].is_dir():
                     raise InputError(f"there is no folder {folders[-1]} to look for recipes in")
         elif key.partition(".")[0] == "hydra":
-            raise unknown("key", key, schema.dotted_keys())
+            raise schema.unknown_key(key)
     return folders
 
 

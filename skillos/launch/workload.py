@@ -59,7 +59,7 @@ def _training(config: Config, player: Rollouts) -> Workload:
     fewest = most = tasks * train.rollouts
     if train.estimator == "branch":  # curations that are recalled alike share a probe
         most = tasks * (1 + train.probes * train.rollouts)
-        fewest = (tasks + most) // 2
+        fewest = tasks * (1 + train.probes)
     elif train.share_episodes:
         most -= len(sizes) * (train.rollouts - 1)
         fewest = (tasks + most) // 2 if train.common_seeds else most

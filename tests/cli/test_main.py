@@ -74,6 +74,8 @@ def test_config_dir_finds_a_recipe_and_what_cfg_prints_is_one(capsys, tmp_path):
         ("train recipe=mine.yaml", "cannot read mine.yaml: No such file"),
         ("train train.step=3", "unknown key 'train.step'; did you mean 'train.steps'?"),
         ("train trian.steps=3", "did you mean 'train.steps'?"),
+        ("train out=here", "unknown key 'out'; choose from: annotator, backend, briefer, builder,"),
+        ("train run.xxxxxxxx=1", "choose from: run.allow_changed, run.dir, run.max_missing,"),
         ("train hydra.run.dir=here", "did you mean 'run.dir'?"),
         ("train train.steps=many", "train.steps=many: Input should be a valid integer"),
         ("train train.steps=[1,", "cannot read train.steps=[1,"),
