@@ -14,5 +14,9 @@ class FunctionCall:
     silence: float = 0.0
 
     async def __call__(self, record: Record, seed: int) -> float:
-        edits = record.lesson.edits
-        return fmean(edit.ok and not edit.repaired for edit in edits) if edits else self.silence
+        lesson = record.lesson
+        valid = [edit.ok and not edit.repaired for edit in lesson.edits]
+        # If rambling on to the token limit were free, a curator would in time forget how to stop.
+        if lesson.reply and lesson.reply.stop == "length" and all(valid):
+            valid.append(False)
+        return fmean(valid) if valid else self.silence

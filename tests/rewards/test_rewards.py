@@ -2,9 +2,13 @@
 
 import pytest
 
+from skillos import SkillRepo
 from skillos.errors import InputError
 from skillos.llm import Reply, Usage
+from skillos.methods import Lesson
+from skillos.rewards.function_call import FunctionCall
 from skillos.train.metrics import step_metrics
+from tests.evaluate.world import record
 from tests.helpers import content, delete, insert, update
 from tests.train.scripted import scripted_rollouts
 
@@ -54,6 +58,15 @@ async def test_claiming_an_edit_earns_nothing_unless_silence_is_paid():
     for silence in (0, 0.5):
         found, _ = await rewards(["I have added the skill."] * 3, silence=silence)
         assert (found["reward/function_call"], found["repo_size"], found["gaming/silent"]) == (silence, 0, 6)
+
+
+@pytest.mark.parametrize(
+    ("text", "reward"),
+    [(insert("a") + "</call>" * 9, 1 / 2), (insert("a") + insert("b")[:40], 1 / 2), ("So", 0)],
+)
+async def test_a_reply_that_runs_to_its_limit_has_one_bad_call(text, reward):
+    lesson = Lesson(tuple(SkillRepo().apply(text)), reply=Reply(text, stop="length"))
+    assert await FunctionCall(silence=1)(record(0, True, lesson=lesson), 0) == reward
 
 
 async def test_edits_that_leave_no_new_text_earn_no_content_reward():
