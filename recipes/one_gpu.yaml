@@ -21,9 +21,8 @@ train:
   rollouts: 8
   learning_rate: 1e-5
   lora: {rank: 16, alpha: 32}
-  credit: step
-  common_seeds: true
-  share_episodes: true
+  estimator: branch
+  probes: 1
   micro_batch_tokens: 10240
   gradient_checkpointing: true
   validation_streams: 8

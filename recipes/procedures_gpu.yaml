@@ -9,8 +9,4 @@ grouping:
   size: 6
   families: 3
 train:
-  estimator: branch
-  groups: 4
-  rollouts: 8
   probes: 3
-  credit: rollout

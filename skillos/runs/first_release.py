@@ -8,20 +8,25 @@ from skillos.config import Config
 LATER = ("rewards.compression_over", "executor.verbatim", "executor.max_turns")
 """Keys that it did not have."""
 
-QUICKSTART = {
-    "curator.temperature": 1,
-    "curator.max_tokens": 96,
+SHARING = {
     "train.estimator": "rollout",
-    "train.groups": 8,
-    "train.rollouts": 4,
     "train.probes": Config().train.probes,
-    "train.warmup_steps": 0,
     "train.credit": "step",
     "train.common_seeds": True,
     "train.share_episodes": True,
+}
+QUICKSTART = {
+    **SHARING,
+    "curator.temperature": 1,
+    "curator.max_tokens": 96,
+    "train.groups": 8,
+    "train.rollouts": 4,
+    "train.warmup_steps": 0,
     "train.warm_start.steps": 24,
 }
 RECIPES: dict[str | None, dict[str, object]] = {
+    "one_gpu": SHARING,
+    "one_node": SHARING,
     "quickstart": QUICKSTART,
     "routing": {
         **QUICKSTART,

@@ -30,7 +30,7 @@ from tests.helpers import Scripted, insert, models
 from tests.train.scripted import scored, scripted_rollouts
 
 TERM = Term("x", 1, None)
-PAPERS = {"alfworld", "webshop", "reasoning", "one_node"}
+PAPERS = {"alfworld", "webshop", "reasoning"}
 
 
 def group_of(*rewards):
