@@ -2,32 +2,38 @@
 
     python scripts/bench_real_episodes.py env.path=banking77/train.csv [--out FOLDER] [KEY=VALUE ...]
 
-Every arm trains on the same ten-task groups from the same warm start. Each takes the better of two learning
-rates, by validation on the first seed. The paper's arm trains until it significantly beats `none` there.
-A branch arm is then tested at the last step within a tenth of those tokens, and within a fifth. Its ratio is
-that of the first test to match the paper's success, over all seeds, or null. Work in --out is reused.
+Every arm trains on the same ten-task groups from the same warm start. Each takes the best of --rates, by
+validation on the first seed. The paper's arm trains until it significantly beats `none` there. A branch arm
+is tested at its last step within a fifth of those tokens. If it matches the paper's success over all seeds,
+a tenth is tried, and if not, a third and a half. The ratio is that of the cheapest match, or null.
+Work in --out is reused.
 """
 
 import argparse
 import json
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from bare_training import Training
 
 from skillos.config import Config
 from skillos.config.load import load
 from skillos.evaluate.stats import Estimate, over_streams
-from skillos.llm.usage import tokens
+from skillos.llm.usage import metering, tokens
 
 COMMON = [
     "recipe=quickstart",
     "env.seed=1",
+    "env.stream_categories=2",
+    "eval.seeds=12",
+    f"curator.prompt={Path(__file__).resolve().with_name('curator_feedback.jinja')}",
     "grouping.size=10",
-    "grouping.families=2",
-    "train.groups=2",
+    "grouping.families=5",
+    "train.groups=1",
     "train.rollouts=4",
 ]
 ARMS = {
@@ -35,8 +41,6 @@ ARMS = {
     "played": ["train.estimator=branch"],
     "replayed": ["train.estimator=branch", "rewards.task=0", "rewards.replay=0.2"],
 }
-RATES = (2e-4, 4e-4)
-SHARES = (1 / 10, 1 / 5)
 ROUND, MOST_STEPS = 8, 48
 
 
@@ -63,6 +67,10 @@ class Run:
         if step and not (path := self._folder(step) / "cost.json").exists():
             self._step(step, self.cost(step - 1))
         return Cost(**json.loads(path.read_text())) if step else Cost()
+
+    def warm_tokens(self) -> int:
+        """The executor's, in the warm start that all arms share. No cost includes them."""
+        return int((self._folder(0) / "executor_tokens").read_text())
 
     def within(self, executor_tokens: float) -> int:
         step = 0
@@ -100,8 +108,10 @@ class Run:
         settings = [f"seed={self.seed}", f"train.learning_rate={self.rate}", *self.overrides]
         config, folder = load(Config, [*COMMON, *ARMS[self.arm], *settings]), self._folder(step)
         if not step and not folder.exists():
-            (training := Training(config)).warm_start()
+            with metering() as usage:
+                (training := Training(config)).warm_start()
             training.save(folder)
+            (folder / "executor_tokens").write_text(str(tokens({"executor": usage["executor"]})))
         training = Training(config, folder)
         if step:
             training.learner.load(folder)
@@ -116,21 +126,25 @@ def gain(ours: list[float], theirs: list[float]) -> Estimate:
     return over_streams([a - b for a, b in zip(ours, theirs, strict=True)], range(len(ours)))
 
 
+def best(runs: list[Run], step: Callable[[Run], int]) -> Run:
+    return max(runs, key=lambda run: fmean(run.trial("val", step(run)))) if runs[1:] else runs[0]
+
+
 def tune_paper(runs: list[Run]) -> tuple[float, int]:
     """The learning rate and the steps at which it first significantly beats `none`."""
     for step in range(ROUND, MOST_STEPS + 1, ROUND):
-        best = max(runs, key=lambda run: fmean(run.trial("val", step)))
-        found = gain(best.trial("val", step), best.trial("val", 0, "none"))
+        run = best(runs, lambda _, step=step: step)
+        found = gain(run.trial("val", step), run.trial("val", 0, "none"))
         if found.mean > found.margin():
             break
-    return best.rate, step
+    return run.rate, step
 
 
 def tested(runs: list[Run], steps: list[int], method: str = "skillos") -> list[float]:
     return [s for run, step in zip(runs, steps, strict=True) for s in run.trial("test", step, method)]
 
 
-def row(runs: list[Run], steps: list[int], control: list[float]) -> dict[str, object]:
+def row(runs: list[Run], steps: list[int], control: list[float]) -> dict[str, Any]:
     costs = [asdict(run.cost(step)) for run, step in zip(runs, steps, strict=True)]
     found = gain(tested(runs, steps), control)
     return {
@@ -143,30 +157,47 @@ def row(runs: list[Run], steps: list[int], control: list[float]) -> dict[str, ob
     }
 
 
+def branch_rows(runs: list[Run], spent: list[int], paper: list[float]) -> list[dict[str, Any]]:
+    rows = []
+
+    def matches(share: float) -> bool:
+        steps = [run.within(share * most) for run, most in zip(runs, spent, strict=True)]
+        rows.append(row(runs, steps, paper))
+        return rows[-1]["gain"] >= 0
+
+    if matches(1 / 5):
+        matches(1 / 10)
+    elif not matches(1 / 3):
+        matches(1 / 2)
+    return rows
+
+
+def ratio(paper: dict[str, Any], rows: list[dict[str, Any]]) -> float | None:
+    enough = [row["executor_tokens"] for row in rows if row["gain"] >= 0 and row["executor_tokens"]]
+    return round(paper["executor_tokens"] / min(enough), 2) if enough else None
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--out", type=Path, default=Path("runs/bench_real_episodes"))
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--rates", type=float, nargs="+", default=[2e-4])
     args = parser.parse_args()
 
-    def runs(arm: str, rates: tuple[float, ...], seeds: int) -> list[Run]:
+    def runs(arm: str, rates: list[float], seeds: int) -> list[Run]:
         return [Run(args.out, args.overrides, arm, seed, rate) for seed in range(seeds) for rate in rates]
 
-    rate, step = tune_paper(runs("paper", RATES, 1))
-    papers, steps = runs("paper", (rate,), args.seeds), [step] * args.seeds
-    none = tested(papers, [0] * args.seeds, "none")
-    paper, spent = row(papers, steps, none), [run.cost(step).executor_tokens for run in papers]
-    results, ratios = {"none": round(fmean(none), 3), "paper": paper}, {}
+    rate, step = tune_paper(runs("paper", args.rates, 1))
+    papers, steps = runs("paper", [rate], args.seeds), [step] * args.seeds
+    none, spent = tested(papers, [0] * args.seeds, "none"), [run.cost(step).executor_tokens for run in papers]
+    paper, arms = row(papers, steps, none), {}
     for arm in ("played", "replayed"):
-        best = max(runs(arm, RATES, 1), key=lambda run: fmean(run.trial("val", run.within(spent[0] / 5))))
-        ours, results[arm], ratios[arm] = runs(arm, (best.rate,), args.seeds), [], None
-        for share in SHARES:
-            within = [run.within(share * most) for run, most in zip(ours, spent, strict=True)]
-            results[arm].append(found := row(ours, within, tested(papers, steps)))
-            if found["gain"] >= 0 and found["executor_tokens"] and not ratios[arm]:
-                ratios[arm] = round(paper["executor_tokens"] / found["executor_tokens"], 2)
-    print(json.dumps({"ratio": ratios["played"], "ratio_replayed": ratios["replayed"], **results}))
+        rate = best(runs(arm, args.rates, 1), lambda run: run.within(spent[0] / 5)).rate
+        arms[arm] = branch_rows(runs(arm, [rate], args.seeds), spent, tested(papers, steps))
+    ratios = {"ratio": ratio(paper, arms["played"]), "ratio_replayed": ratio(paper, arms["replayed"])}
+    shared = {"none": round(fmean(none), 3), "warm_tokens": round(fmean(run.warm_tokens() for run in papers))}
+    print(json.dumps({**ratios, **shared, "paper": paper, **arms}))
 
 
 if __name__ == "__main__":
