@@ -32,7 +32,7 @@ grouping:
   families: 2
 train:
   estimator: branch
-  steps: 24
+  steps: 16
   groups: 3
   rollouts: 6
   probes: 2
@@ -44,5 +44,5 @@ train:
   warm_start: {steps: 28, batch: 4, learning_rate: 1.5e-3}
   validate_every: 0
 eval:
-  seeds: 10
-  tasks: 14
+  seeds: 12
+  tasks: 12
