@@ -3,10 +3,10 @@
     python scripts/bench_real_episodes.py env.path=banking77/train.csv [--out FOLDER] [KEY=VALUE ...]
 
 Every arm trains on the same ten-task groups from the same warm start. Each takes the best of --rates, by
-validation on the first seed. The paper's arm trains until it significantly beats `none` there. A branch arm
-is tested at its last step within a fifth of those tokens. If it matches the paper's success over all seeds,
-a tenth is tried, and if not, a third and a half. The ratio is that of the cheapest match, or null.
-Work in --out is reused.
+validation on the first seed. The paper's arm trains until it significantly beats `none` on the validation
+streams of all seeds. A branch arm is tested at its last step within a fifth of those tokens. If it matches
+the paper's success, a tenth is tried, and if not, a third and a half. The ratio is that of the cheapest
+match, or null. Work in --out is reused.
 """
 
 import argparse
@@ -130,27 +130,30 @@ def best(runs: list[Run], step: Callable[[Run], int]) -> Run:
     return max(runs, key=lambda run: fmean(run.trial("val", step(run)))) if runs[1:] else runs[0]
 
 
-def tune_paper(runs: list[Run]) -> tuple[float, int]:
-    """The learning rate and the steps at which it first significantly beats `none`."""
+def tried(runs: list[Run], steps: list[int], method: str = "skillos", phase: str = "test") -> list[float]:
+    return [s for run, step in zip(runs, steps, strict=True) for s in run.trial(phase, step, method)]
+
+
+def tune_paper(runs: list[Run]) -> tuple[list[Run], list[int]]:
+    """The runs of the best learning rate, and the step at which they first significantly beat `none`."""
     for step in range(ROUND, MOST_STEPS + 1, ROUND):
-        run = best(runs, lambda _, step=step: step)
-        found = gain(run.trial("val", step), run.trial("val", 0, "none"))
+        rate = best([run for run in runs if not run.seed], lambda _, step=step: step).rate
+        chosen = [run for run in runs if run.rate == rate]
+        steps = [step] * len(chosen)
+        found = gain(tried(chosen, steps, phase="val"), tried(chosen, [0] * len(chosen), "none", "val"))
+        print(f"paper over none at step {step}: {found.mean:+.1%} ± {found.margin():.1%}", flush=True)
         if found.mean > found.margin():
-            break
-    return run.rate, step
-
-
-def tested(runs: list[Run], steps: list[int], method: str = "skillos") -> list[float]:
-    return [s for run, step in zip(runs, steps, strict=True) for s in run.trial("test", step, method)]
+            return chosen, steps
+    raise SystemExit(f"The paper's arm has not beaten none in {MOST_STEPS} steps: try other --rates.")
 
 
 def row(runs: list[Run], steps: list[int], control: list[float]) -> dict[str, Any]:
     costs = [asdict(run.cost(step)) for run, step in zip(runs, steps, strict=True)]
-    found = gain(tested(runs, steps), control)
+    found = gain(tried(runs, steps), control)
     return {
         "rate": runs[0].rate,
         **{key: round(fmean(cost[key] for cost in costs), 1) for key in costs[0]},
-        "success": round(fmean(tested(runs, steps)), 3),
+        "success": round(fmean(tried(runs, steps)), 3),
         "by_seed": [round(fmean(run.trial("test", step)), 3) for run, step in zip(runs, steps, strict=True)],
         "gain": round(found.mean, 3),
         "margin": round(found.margin(), 3),
@@ -188,13 +191,13 @@ def main() -> None:
     def runs(arm: str, rates: list[float], seeds: int) -> list[Run]:
         return [Run(args.out, args.overrides, arm, seed, rate) for seed in range(seeds) for rate in rates]
 
-    rate, step = tune_paper(runs("paper", args.rates, 1))
-    papers, steps = runs("paper", [rate], args.seeds), [step] * args.seeds
-    none, spent = tested(papers, [0] * args.seeds, "none"), [run.cost(step).executor_tokens for run in papers]
+    papers, steps = tune_paper(runs("paper", args.rates, args.seeds))
+    none = tried(papers, [0] * args.seeds, "none")
+    spent = [run.cost(step).executor_tokens for run, step in zip(papers, steps, strict=True)]
     paper, arms = row(papers, steps, none), {}
     for arm in ("played", "replayed"):
         rate = best(runs(arm, args.rates, 1), lambda run: run.within(spent[0] / 5)).rate
-        arms[arm] = branch_rows(runs(arm, [rate], args.seeds), spent, tested(papers, steps))
+        arms[arm] = branch_rows(runs(arm, [rate], args.seeds), spent, tried(papers, steps))
     ratios = {"ratio": ratio(paper, arms["played"]), "ratio_replayed": ratio(paper, arms["replayed"])}
     shared = {"none": round(fmean(none), 3), "warm_tokens": round(fmean(run.warm_tokens() for run in papers))}
     print(json.dumps({**ratios, **shared, "paper": paper, **arms}))
