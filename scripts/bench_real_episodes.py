@@ -2,7 +2,7 @@
 
     python scripts/bench_real_episodes.py env.path=banking77/train.csv [--out FOLDER] [KEY=VALUE ...]
 
-Every arm trains on the same ten-task groups from the same warm start. Each takes the best of --rates, by
+Every arm trains on the same ten-task groups from the same warm start. Each takes the best of --tunings, by
 validation on the first seed. The paper's arm trains until it significantly beats `none` on the validation
 streams of all seeds. A branch arm is tested at its last step within a fifth of those tokens. If it matches
 the paper's success, a tenth is tried, and if not, a third and a half. The ratio is that of the cheapest
@@ -41,6 +41,7 @@ ARMS = {
     "played": ["train.estimator=branch"],
     "replayed": ["train.estimator=branch", "rewards.task=0", "rewards.replay=0.2"],
 }
+TUNINGS = ["train.epochs=1", "train.epochs=4"]
 ROUND, MOST_STEPS = 8, 48
 
 
@@ -54,13 +55,13 @@ class Cost:
 
 @dataclass
 class Run:
-    """One arm at one seed and learning rate. Each step is saved, and each trial is played once."""
+    """One arm at one seed and tuning. Each step is saved, and each trial is played once."""
 
     out: Path
     overrides: list[str]
     arm: str
     seed: int
-    rate: float
+    tuning: str
 
     def cost(self, step: int) -> Cost:
         """Of the training up to `step`, which is done if it has not been."""
@@ -105,7 +106,7 @@ class Run:
         print(f"{folder.relative_to(self.out)}: {cost}", flush=True)
 
     def _at(self, step: int) -> Training:
-        settings = [f"seed={self.seed}", f"train.learning_rate={self.rate}", *self.overrides]
+        settings = [f"seed={self.seed}", *self.tuning.split(), *self.overrides]
         config, folder = load(Config, [*COMMON, *ARMS[self.arm], *settings]), self._folder(step)
         if not step and not folder.exists():
             with metering() as usage:
@@ -119,15 +120,18 @@ class Run:
         return training
 
     def _folder(self, step: int) -> Path:
-        return self.out / f"seed-{self.seed}" / (f"{self.arm}-{self.rate}-{step}" if step else "warm")
+        return self.out / f"seed-{self.seed}" / (f"{self.arm}-{self.tuning}-{step}" if step else "warm")
 
 
 def gain(ours: list[float], theirs: list[float]) -> Estimate:
     return over_streams([a - b for a, b in zip(ours, theirs, strict=True)], range(len(ours)))
 
 
-def best(runs: list[Run], step: Callable[[Run], int]) -> Run:
-    return max(runs, key=lambda run: fmean(run.trial("val", step(run)))) if runs[1:] else runs[0]
+def best(runs: list[Run], step: Callable[[Run], int]) -> list[Run]:
+    """All seeds of the tuning that does best on the first."""
+    first = [run for run in runs if not run.seed]
+    tuning = max(first, key=lambda run: fmean(run.trial("val", step(run)))).tuning
+    return [run for run in runs if run.tuning == tuning]
 
 
 def tried(runs: list[Run], steps: list[int], method: str = "skillos", phase: str = "test") -> list[float]:
@@ -135,23 +139,22 @@ def tried(runs: list[Run], steps: list[int], method: str = "skillos", phase: str
 
 
 def tune_paper(runs: list[Run]) -> tuple[list[Run], list[int]]:
-    """The runs of the best learning rate, and the step at which they first significantly beat `none`."""
+    """The runs of the best tuning, and the step at which they first significantly beat `none`."""
     for step in range(ROUND, MOST_STEPS + 1, ROUND):
-        rate = best([run for run in runs if not run.seed], lambda _, step=step: step).rate
-        chosen = [run for run in runs if run.rate == rate]
+        chosen = best(runs, lambda _, step=step: step)
         steps = [step] * len(chosen)
         found = gain(tried(chosen, steps, phase="val"), tried(chosen, [0] * len(chosen), "none", "val"))
         print(f"paper over none at step {step}: {found.mean:+.1%} ± {found.margin():.1%}", flush=True)
         if found.mean > found.margin():
             return chosen, steps
-    raise SystemExit(f"The paper's arm has not beaten none in {MOST_STEPS} steps: try other --rates.")
+    raise SystemExit(f"The paper's arm has not beaten none in {MOST_STEPS} steps: try other --tunings.")
 
 
 def row(runs: list[Run], steps: list[int], control: list[float]) -> dict[str, Any]:
     costs = [asdict(run.cost(step)) for run, step in zip(runs, steps, strict=True)]
     found = gain(tried(runs, steps), control)
     return {
-        "rate": runs[0].rate,
+        "tuning": runs[0].tuning,
         **{key: round(fmean(cost[key] for cost in costs), 1) for key in costs[0]},
         "success": round(fmean(tried(runs, steps)), 3),
         "by_seed": [round(fmean(run.trial("test", step)), 3) for run, step in zip(runs, steps, strict=True)],
@@ -185,21 +188,25 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--out", type=Path, default=Path("runs/bench_real_episodes"))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--rates", type=float, nargs="+", default=[2e-4])
+    parser.add_argument("--tunings", nargs="+", default=TUNINGS, help="each is 'KEY=VALUE ...'")
     args = parser.parse_args()
 
-    def runs(arm: str, rates: list[float], seeds: int) -> list[Run]:
-        return [Run(args.out, args.overrides, arm, seed, rate) for seed in range(seeds) for rate in rates]
+    def runs(arm: str) -> list[Run]:
+        return [Run(args.out, args.overrides, arm, s, t) for s in range(args.seeds) for t in args.tunings]
 
-    papers, steps = tune_paper(runs("paper", args.rates, args.seeds))
+    papers, steps = tune_paper(runs("paper"))
     none = tried(papers, [0] * args.seeds, "none")
     spent = [run.cost(step).executor_tokens for run, step in zip(papers, steps, strict=True)]
     paper, arms = row(papers, steps, none), {}
     for arm in ("played", "replayed"):
-        rate = best(runs(arm, args.rates, 1), lambda run: run.within(spent[0] / 5)).rate
-        arms[arm] = branch_rows(runs(arm, [rate], args.seeds), spent, tried(papers, steps))
+        chosen = best(runs(arm), lambda run: run.within(spent[0] / 5))
+        arms[arm] = branch_rows(chosen, spent, tried(papers, steps))
     ratios = {"ratio": ratio(paper, arms["played"]), "ratio_replayed": ratio(paper, arms["replayed"])}
-    shared = {"none": round(fmean(none), 3), "warm_tokens": round(fmean(run.warm_tokens() for run in papers))}
+    shared = {
+        "none": round(fmean(none), 3),
+        "untrained": round(fmean(tried(papers, [0] * args.seeds)), 3),
+        "warm_tokens": round(fmean(run.warm_tokens() for run in papers)),
+    }
     print(json.dumps({**ratios, **shared, "paper": paper, **arms}))
 
 
