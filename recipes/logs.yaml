@@ -13,7 +13,7 @@ executor:
   thinking: false
 curator:
   prompt: curator_steps
-  max_tokens: 160
+  max_tokens: 256
   max_prompt_tokens: 1024
 judge:
   truth: true

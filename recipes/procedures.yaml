@@ -26,13 +26,14 @@ rewards:
   task: 0
   replay: 1
   content: 0
-  compression: 2  # or skills grow tails of nonsense, which replay hardly minds
+  compression: 1  # or skills grow tails of nonsense, which replay hardly minds
 grouping:
   size: 2
   families: 2
 train:
   estimator: branch
-  steps: 16
+  steps: 14
+  epochs: 2
   groups: 3
   rollouts: 6
   probes: 2
@@ -44,5 +45,5 @@ train:
   warm_start: {steps: 28, batch: 4, learning_rate: 1.5e-3}
   validate_every: 0
 eval:
-  seeds: 12
-  tasks: 12
+  seeds: 10
+  tasks: 40  # in shorter streams most tasks recall a skill of another type

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 
 from skillos import seeds
@@ -20,7 +21,8 @@ from skillos.tables import json_rows
 from skillos.train.briefings import Briefings
 from skillos.train.rollouts import Rollouts
 
-MOST_STEPS = 8
+MOST_STEPS, MOST_CHARS = 8, 240
+"""Of an example procedure, so that it fits in a small curator's reply."""
 ROLES = ("system", "user", "assistant")
 
 
@@ -88,26 +90,33 @@ async def _briefing(rollouts: Rollouts, number: int) -> Demonstration:
 
 
 async def _skill(rollouts: Rollouts, task: Task, seed: int) -> Skill:
-    """The environment's example, or else a few steps at random: from this task's transcript and others'.
-
-    GRPO can teach only what the replies of a group differ in. So a coin decides where each step is from,
-    whether another follows, and whether the skill gives whole commands or only their first words.
-    """
+    """The environment's example, or else a procedure of steps drawn at random."""
     if skill := rollouts.env.example_skill(task, seed):
         return skill
-    rng = seeds.rng(seed)
-    brief, placed = rng.random() < 0.5, []
-    for _ in range(next((count for count in range(1, MOST_STEPS) if rng.random() < 0.5), MOST_STEPS)):
-        source = task if rng.random() < 0.5 else rng.choice(rollouts.groups[-rng.randint(1, 1000)])
-        transcript = await rollouts.env.transcript(source)
-        actions = [step.action.split() for step in transcript.steps if step.action] if transcript else []
-        if actions:
-            index = rng.randrange(len(actions))
-            words = actions[index][:1] if brief and len(actions) > 2 else actions[index]
-            placed.append((index / len(actions), " ".join(words)[:200]))
     name = task.text if len(task.text) <= MAX_NAME_CHARS else " ".join(task.text.split()[:8])
-    steps = ", ".join(action for _, action in sorted(placed))
+    steps = ", ".join(await _mixed_steps(rollouts, task, seed))
     return Skill.create(name if slug(name) else "task", task.text[:200], steps or "Act.")
+
+
+async def _mixed_steps(rollouts: Rollouts, task: Task, seed: int) -> list[str]:
+    """At each place a coin gives this task's step or another task's, and one place in five is left out.
+
+    GRPO can teach only what the replies of a group differ in. Examples of two or three steps are too
+    short: the curator then learns skills that suit every task alike.
+    """
+    rng, own = seeds.rng(seed), await _actions(rollouts, task)
+    places, steps = min(len(own) or MOST_STEPS, MOST_STEPS), []
+    for place in range(places):
+        other = rng.choice(rollouts.groups[-rng.randint(1, 1000)])
+        actions = own if rng.random() < 0.5 else await _actions(rollouts, other)
+        if actions and rng.random() < 0.8:
+            steps.append(actions[int((place + 0.5) / places * len(actions))][:MOST_CHARS])
+    return [step for step, end in zip(steps, accumulate(map(len, steps)), strict=True) if end <= MOST_CHARS]
+
+
+async def _actions(rollouts: Rollouts, task: Task) -> list[str]:
+    transcript = await rollouts.env.transcript(task)
+    return [" ".join(step.action.split()) for step in transcript.steps if step.action] if transcript else []
 
 
 def _call(kind: str, new: Skill, recalled: Sequence[Skill]) -> str:

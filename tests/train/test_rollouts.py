@@ -3,6 +3,7 @@ from itertools import count
 
 import pytest
 
+from skillos.envs.game import Observation, Step, Transcript
 from skillos.errors import Fault
 from skillos.rewards import Term
 from skillos.skills import SkillRepo
@@ -10,7 +11,7 @@ from skillos.stream.budget import Budget
 from skillos.train import validation
 from skillos.train.metrics import step_metrics
 from skillos.train.rollouts import Group
-from skillos.train.sft import demonstrations
+from skillos.train.sft import MOST_CHARS, demonstrations
 from tests.helpers import insert
 from tests.train.scripted import scored, scripted_rollouts
 
@@ -111,3 +112,34 @@ async def test_the_warm_start_shows_valid_calls_and_gives_no_hint_of_the_team():
         (edit,) = SkillRepo().apply(example.reply)
         right += f"The right team is {edit.after.body.split()[-1]}" in example.prompt[-1]["content"]
     assert 70 < right < 130  # one in six is 100, give or take 9
+
+
+async def example_procedures(monkeypatch, padding=""):
+    """Each example's steps, and the task's number, where action `n-i` is step i of task n."""
+    rollouts, _ = scripted_rollouts({"curator": {"prompt": "curator_steps"}})
+    numbers = {}
+
+    async def transcript(task):
+        number = numbers.setdefault(task.text, len(numbers))
+        seen = Observation("")
+        return Transcript(seen, tuple(Step(f"{number}-{place}{padding}", seen) for place in range(6)))
+
+    monkeypatch.setattr(type(rollouts.env), "example_skill", lambda *_: None)
+    monkeypatch.setattr(type(rollouts.env), "transcript", staticmethod(transcript))
+    skills = [SkillRepo().apply(each.reply)[0].after for each in await demonstrations(rollouts, range(200))]
+    return [(skill.body.split(", "), numbers[skill.description]) for skill in skills]
+
+
+async def test_an_example_procedure_takes_another_tasks_step_as_often_as_its_own(monkeypatch):
+    examples = await example_procedures(monkeypatch)
+    for place in range(6):
+        own = [s == f"{n}-{place}" for steps, n in examples for s in steps if s.endswith(f"-{place}")]
+        assert 140 < len(own) < 180  # four in five is 160, give or take 6
+        assert 0.38 < sum(own) / len(own) < 0.62
+
+
+@pytest.mark.parametrize(("length", "most"), [(100, 2), (5000, 1)])
+async def test_an_example_procedure_of_long_actions_fits_a_short_reply(monkeypatch, length, most):
+    examples = await example_procedures(monkeypatch, "x" * length)
+    assert max(len(steps) for steps, _ in examples) == most
+    assert all(100 < len("".join(steps)) <= MOST_CHARS for steps, _ in examples)
