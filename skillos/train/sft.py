@@ -115,8 +115,10 @@ async def _mixed_steps(rollouts: Rollouts, task: Task, seed: int) -> list[str]:
 
 
 async def _actions(rollouts: Rollouts, task: Task) -> list[str]:
+    """Without the quotes of a logged tool call, which a small model forgets to escape in its own."""
     transcript = await rollouts.env.transcript(task)
-    return [" ".join(step.action.split()) for step in transcript.steps if step.action] if transcript else []
+    steps = transcript.steps if transcript else ()
+    return [" ".join(step.action.replace('"', "").split()) for step in steps if step.action]
 
 
 def _call(kind: str, new: Skill, recalled: Sequence[Skill]) -> str:

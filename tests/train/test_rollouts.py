@@ -143,3 +143,8 @@ async def test_an_example_procedure_of_long_actions_fits_a_short_reply(monkeypat
     examples = await example_procedures(monkeypatch, "x" * length)
     assert max(len(steps) for steps, _ in examples) == most
     assert all(100 < len("".join(steps)) <= MOST_CHARS for steps, _ in examples)
+
+
+async def test_an_example_procedure_has_no_quotes_to_escape(monkeypatch):
+    examples = await example_procedures(monkeypatch, '({"to": "shelf"})')
+    assert {step.partition("(")[2] for steps, _ in examples for step in steps} == {"{to: shelf})"}
