@@ -50,10 +50,14 @@ class Vllm(Mock):
 
     async def complete(self, request):
         self.bodies.append(body := await request.json())
-        row = forward(self.model, body["prompt"])[-1]
+        choices = [self.choice(body, index) for index in range(len(body["prompt"]))]
+        return web.json_response({"choices": choices[::-1]})  # the API promises no order
+
+    def choice(self, body, index):
+        row = forward(self.model, body["prompt"][index])[-1]
         picked = max(body["allowed_token_ids"], key=row.__getitem__)
         listed = {f"token_id:{t}": row[t].item() for t in [picked, *row.topk(body["logprobs"])[1].tolist()]}
-        return web.json_response({"choices": [{"logprobs": {"top_logprobs": [listed]}}]})
+        return {"index": index, "logprobs": {"top_logprobs": [listed]}}
 
 
 @asynccontextmanager
@@ -181,6 +185,7 @@ async def test_a_server_chooses_and_scores_alike_however_few_tokens_it_lists(mod
     for one, other in zip(theirs.likelihoods, ours.likelihoods, strict=True):
         assert (one.logprob, one.greedy) == (pytest.approx(other.logprob, abs=0.06), other.greedy)
     assert all(body["max_tokens"] == 1 and "prompt_logprobs" not in body for body in mock.bodies)
+    assert any(len(body["prompt"]) > 1 for body in mock.bodies)
 
 
 async def test_what_cannot_score_is_refused_by_name(model):

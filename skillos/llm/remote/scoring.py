@@ -1,17 +1,19 @@
-"""`choose` and `score` on vLLM, with a one-token request at each fork.
+"""`choose` and `score` on vLLM, which is asked for one token at each fork.
 
 One request for `prompt_logprobs` could cover a whole text, but vLLM's prefix cache does not serve those.
 """
 
 from collections.abc import Sequence
 from functools import cache, partial
+from itertools import chain
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from skillos.config.roles import Role
 from skillos.core.concurrency import together
-from skillos.errors import InputError
+from skillos.core.sequences import grouped
+from skillos.errors import Fault, InputError
 from skillos.llm import tokens
 from skillos.llm.base import CannotScore, Message, Reply, Request, Scores, Target, defuse
 from skillos.llm.likelihood import Fork, Logprobs, Ranker, Tokens
@@ -26,8 +28,13 @@ LISTED = 20
 class Listed(BaseModel):
     top_logprobs: list[dict[Annotated[str, Field(pattern=r"^token_id:\d+$")], float]] = Field(min_length=1)
 
+    @property
+    def by_token(self) -> Logprobs:
+        return {int(name.removeprefix("token_id:")): value for name, value in self.top_logprobs[0].items()}
+
 
 class Choice(BaseModel):
+    index: int
     logprobs: Listed
 
 
@@ -77,22 +84,29 @@ def _ranker(server: Server, settings: Role, need: str) -> Ranker:
 
 
 async def _read(server: Server, settings: Role, forks: Sequence[Fork]) -> list[Logprobs]:
-    return await together(_read_fork(server, settings, fork) for fork in forks)
+    """Forks that want the same tokens share a request, which halves what each costs vLLM's API process."""
+    batches = list(grouped(forks, lambda fork: fork.wanted).values())
+    answers = await together(_read_batch(server, settings, batch) for batch in batches)
+    found = dict(zip(chain(*batches), chain(*answers), strict=True))
+    return [found[fork] for fork in forks]
 
 
-async def _read_fork(server: Server, settings: Role, fork: Fork) -> Logprobs:
+async def _read_batch(server: Server, settings: Role, forks: Sequence[Fork]) -> list[Logprobs]:
     """The token that vLLM picks is always listed, with its log-probability from before the restriction."""
+    wanted = forks[0].wanted
     body = {
         "model": settings.model,
-        "prompt": fork.tokens,
+        "prompt": [fork.tokens for fork in forks],
         "max_tokens": 1,
         "temperature": 0,
-        "allowed_token_ids": fork.wanted,
+        "allowed_token_ids": wanted,
         "logprobs": LISTED,
         "return_tokens_as_token_ids": True,
     }
-    listed = (await server.ask("completions", body, Completion)).choices[0].logprobs.top_logprobs[0]
-    logprobs = {int(name.removeprefix("token_id:")): logprob for name, logprob in listed.items()}
-    if logprobs.keys().isdisjoint(fork.wanted):
+    choices = (await server.ask("completions", body, Completion)).choices
+    if len(choices) != len(forks):
+        raise Fault(f"{server.url} answered {len(choices)} of {len(forks)} prompts")
+    answers = [choice.logprobs.by_token for choice in sorted(choices, key=lambda choice: choice.index)]
+    if any(logprobs.keys().isdisjoint(wanted) for logprobs in answers):
         raise CannotScore(f"{server.url} ignores allowed_token_ids, so it cannot score a given text")
-    return logprobs
+    return answers
