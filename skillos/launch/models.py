@@ -16,13 +16,15 @@ FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
 
 def wanted(config: Config, training: bool) -> list[str]:
     """The hub's models that this machine would load, in the run or in a server that `launch` starts."""
-    here = [
-        config.role(role)
-        for role in needs.needed_roles(config, training)
-        if not config.role(role).base_url or (role == "curator" and training)
-    ]
-    loaded = [role.model for role in here if role.model and not role.custom]
-    loaded += [served.model for served in servers.wanted(config, training) if served.gpus]
+    started = servers.wanted(config, training)
+    on_cpu = {served.model for served in started if not served.gpus}  # their weights are in a GGUF file
+    loaded = []
+    for name in needs.needed_roles(config, training):
+        role = config.role(name)
+        is_here = (name == "curator" and training) or not (role.base_url or role.model in on_cpu)
+        if is_here and role.model and not role.custom:
+            loaded.append(role.model)
+    loaded += [served.model for served in started if served.gpus]
     names = dict.fromkeys(servers.weights(model)[0] for model in loaded)
     return [name for name in names if re.fullmatch(r"[\w-][\w.-]*/[\w.-]+", name) and not Path(name).exists()]
 

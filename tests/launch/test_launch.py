@@ -10,7 +10,7 @@ import pytest
 
 from skillos.cli import main
 from skillos.errors import InputError
-from skillos.launch import gpu_memory, servers
+from skillos.launch import gpu_memory, models, servers
 from skillos.runs import RunFolder
 from skillos.train import verl_backend
 from tests.helpers import compose
@@ -356,6 +356,14 @@ def test_llama_cpp_serves_a_frozen_role_on_no_gpu(node):
     assert server["LLAMA_API_KEY"] == trainer[config.content_judge.api_key_env]
     assert server["CUDA_VISIBLE_DEVICES"] == "" and "--nproc-per-node=3" in trainer["args"]
     assert_nothing_is_left(node)
+
+
+def test_weights_are_not_fetched_for_a_role_that_a_gguf_file_serves(machine):
+    Path("builder.gguf").touch()
+    settings = ["recipe=compare", "builder.model=org/builder"]
+    assert "org/builder" in models.wanted(compose(settings), training=False)
+    served = compose([*settings, "launch.servers.builder.gguf=builder.gguf"])
+    assert models.wanted(served, training=False) == ["HuggingFaceTB/SmolLM2-135M-Instruct"]
 
 
 @pytest.mark.parametrize(("role", "message"), [("curator", "one in training"), ("executor", "no such file")])
