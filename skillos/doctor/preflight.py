@@ -66,6 +66,8 @@ async def examine_table(table: Table) -> None:
 async def _check(config: Config, training: bool, models_of: Config | None = None) -> dict[str, str]:
     """Print one line per check, and return the failures by check. One that fails does not stop the rest."""
     steps = {"data": _data, "settings": _settings} if training else {"settings": _evaluation}
+    if training and config.backend == "verl":
+        steps["verl"] = _verl
     checks = {name: partial(step, config) for name, step in steps.items()}
     checks |= {
         role: partial(_model, models_of or config, role) for role in needs.needed_roles(config, training)
@@ -132,9 +134,16 @@ async def _data(config: Config) -> str:
 
 async def _settings(config: Config) -> str:
     checks.check(config)
-    if config.backend == "verl":
-        verl_backend.check(config)
     return f"{config.train.steps} steps with {config.backend}, groups by {config.grouping.by}"
+
+
+async def _verl(config: Config) -> str:
+    """Apart from the settings, so that a laptop without verl is still told what the job will cost."""
+    try:
+        verl_backend.check(config)
+    except ModuleNotFoundError as error:
+        raise InputError(f"{error.name} is missing; see Install in docs/cluster.md") from None
+    return "it accepts the settings, and its engine is installed"
 
 
 async def _evaluation(config: Config) -> str:

@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -138,6 +139,15 @@ def test_the_doctor_prices_the_whole_table_and_says_what_it_assumed(machine, mon
     assert re.search(r"then the test +[\d.]+ hours on 5 GPUs", out) and "GPU-hours" in out
     assert float(re.search(r"32 streams of 140 tasks detect a gain of ([\d.]+)", out)[1]) <= 5.5
     assert "assumed        22 turns" in out and "measured  " not in out
+
+
+def test_a_machine_without_verl_is_still_told_the_price(machine, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "skillos.train.verl_backend.cluster", None)
+    rooms = ["env._target_=benchmarks.bench_cluster.Rooms", "env.size=100"]
+    with pytest.raises(SystemExit):
+        main(["doctor", "paper", "alfworld", *rooms, "seed=0", "--no-ablations"])
+    out = capsys.readouterr().out
+    assert re.search(r"FAIL verl +\S+ is missing; see Install", out) and "GPU-hours" in out
 
 
 def test_the_doctors_detectable_gain_is_found_four_times_in_five():
