@@ -6,6 +6,7 @@ env:
   name: tickets
   stream_categories: 6
   stream_messages: 8
+methods: [skillos, episodes, failures, first, ceiling]
 library:
   max_tokens: 230
 curator:

@@ -7,7 +7,7 @@ With run.dir, more eval.seeds or methods play only what is new.
 
 Methods that learn after each task: skillos, reasoningbank, memp, memrl, briefing.
 Methods that build a library first: improve, gepa, skillopt, ace, wikiskill, skillx, assay.
-Controls: none, fixed, shuffled, copied, episodes, failures, ceiling.
+Controls: none, fixed, shuffled, copied, episodes, failures, first, ceiling.
 A curator is a run folder, a checkpoint, an export, a hub id, or a name at curator.base_url.
 
   skillos eval methods=[skillos,shuffled,memp] curator=runs/mine

@@ -1,4 +1,4 @@
-"""The best hand-written rule that we know for routing. It is told the task, as no other method is."""
+"""Hand-written rules for routing. They are told the task, as no other method is."""
 
 from dataclasses import dataclass, replace
 
@@ -15,29 +15,48 @@ from skillos.stream.method import Lesson
 
 
 @dataclass
-class Ceiling(Keeping):
-    """Stores each message with its right team. Under `library.max_tokens` it merges them by team instead."""
+class RoutingRule(Keeping):
+    """Writes the message down with the team that the feedback names. It asks no model."""
 
     def __post_init__(self) -> None:
         if self.kit.prompts != "routing":
             raise InputError(
-                "ceiling has a rule only for env=routing and env=tickets: take it out of `methods`"
+                f"{type(self).__name__.lower()} has a rule only for env=routing and env=tickets:"
+                " take it out of `methods`"
             )
         super().__post_init__()
 
+    def edit_for(self, note: Skill) -> Edit | None:
+        raise NotImplementedError
+
     async def learn(self, episode: Episode, verdict: Verdict, context: Context, seed: int) -> Lesson:
-        team = named_in_feedback(episode.trajectory)
-        if not team:  # the executor gave no action, so there was no feedback
-            return Lesson(size=len(self.repo))
+        team = named_in_feedback(episode.trajectory)  # with no action, there was no feedback
         message = " ".join(episode.task.text.split())[:MAX_DESCRIPTION_CHARS]
-        old, new = None, Skill(portable_name(team), message, ADVICE.format(team))
-        if limit := self.kit.config.library.max_tokens:
-            old = self.repo.get(new.name)
-            new = _merged(old, new, room=limit // (len(self.repo) + (old is None)))
-        else:
-            new = renamed(new, self.repo)
-        self.repo.change(old, new)
-        return Lesson((Edit("update_skill" if old else "insert_skill", old, new),), len(self.repo))
+        edit = self.edit_for(Skill(portable_name(team), message, ADVICE.format(team))) if team else None
+        if not edit:
+            return Lesson(size=len(self.repo))
+        self.repo.change(edit.before, edit.after)
+        return Lesson((edit,), len(self.repo))
+
+
+@dataclass
+class First(RoutingRule):
+    """Stores the first message of each team, and never changes it."""
+
+    def edit_for(self, note: Skill) -> Edit | None:
+        return None if note.name in self.repo else Edit("insert_skill", after=note)
+
+
+@dataclass
+class Ceiling(RoutingRule):
+    """Stores each message with its right team. Under `library.max_tokens` it merges them by team instead."""
+
+    def edit_for(self, note: Skill) -> Edit:
+        if not (limit := self.kit.config.library.max_tokens):
+            return Edit("insert_skill", after=renamed(note, self.repo))
+        old = self.repo.get(note.name)
+        merged = _merged(old, note, room=limit // (len(self.repo) + (old is None)))
+        return Edit("update_skill" if old else "insert_skill", old, merged)
 
 
 def _merged(old: Skill | None, new: Skill, room: int) -> Skill:

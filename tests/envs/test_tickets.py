@@ -64,6 +64,14 @@ async def test_the_ceiling_names_the_right_team_and_merges_only_under_a_limit(en
         assert total_tokens(rule.repo) <= limit
 
 
+async def test_first_keeps_the_first_message_of_each_team(env):
+    rule = methods.make("first", Kit.of(env, models()))
+    for task in env.tasks("all"):
+        await rule.learn(*await episode(env, task), Context(), 0)
+    firsts = {task.family: task.text for task in reversed(env.tasks("all"))}
+    assert sorted(skill.description for skill in rule.repo) == sorted(firsts.values())
+
+
 def test_the_ceiling_is_refused_where_it_knows_no_rule():
     with pytest.raises(InputError, match="only for env=routing"):
         methods.make("ceiling", Kit(models()))

@@ -32,6 +32,7 @@ def test_the_comparison_leaves_out_only_methods_that_need_something_more():
     assert set(names("method")) - set(labels(compose(["recipe=compare"]))) <= {
         "fixed",
         "gepa",
+        "first",
         "ceiling",
         "improve",
     }

@@ -1,0 +1,1 @@
+_target_: skillos.methods.ceiling.First
