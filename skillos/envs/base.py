@@ -127,6 +127,13 @@ class Env(ABC):
         """Actions that are known to solve the task, for replay. No method or prompt of a game sees them."""
         return None
 
+    def correction(self, task: Task) -> str:
+        """The right answer, in words. A method that builds its library reads it after a failed training task.
+
+        Leave it empty where the game's own replies show what is right. It is never shown for a test task.
+        """
+        return ""
+
     async def transcript(self, task: Task) -> Transcript | None:
         """The task's solution, with what the game answers to each action. None unless it wins."""
         return await self.winning(task, self.solution(task))

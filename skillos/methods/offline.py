@@ -177,6 +177,20 @@ class BuildContext:
         return episode
 
 
+@dataclass(frozen=True)
+class Corrected:
+    """Adds the right answer to a failure's feedback. No writer could guess a house rule from "wrong"."""
+
+    executor: Executor
+    env: Env
+
+    async def run(self, task: Task, context: Context, seed: int) -> Episode:
+        episode = await self.executor.run(task, context, seed)
+        if won(episode) or not (correction := self.env.correction(task)):
+            return episode
+        return replace(episode, feedback=f"{episode.feedback}\n{correction}".lstrip())
+
+
 @dataclass
 class OfflineMethod(Method, ABC):
     """A method whose library is built beforehand, and frozen for the test."""
@@ -302,7 +316,7 @@ async def prepare(
         train=train,
         val=val,
         kit=kit,
-        executor=CountedExecutor(CachedExecutor(executor, cache), spending),
+        executor=CountedExecutor(Corrected(CachedExecutor(executor, cache), env), spending),
         pose=env.pose if env.poses else None,
         goal=env.goal,
         replayer=replayer,

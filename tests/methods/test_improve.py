@@ -9,15 +9,18 @@ import pytest
 
 from benchmarks.scripted_routing import Executor, Writer, rule
 from skillos import Skill, SkillRepo, api, cli, envs
+from skillos.agents import Episode, Outcome, Turn
 from skillos.envs.routing import TEAMS
 from skillos.errors import Stopped
+from skillos.llm import Reply
 from skillos.methods.improve import kept_in
 from skillos.methods.improve.trials import Evidence, Paired
 from skillos.skills.size_limit import total_tokens
 from skillos.train.sft import read_demonstrations
-from tests.helpers import insert
+from tests.helpers import Scripted, insert
 from tests.mock_server import Mock, said
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 ENV = {"name": "routing", "split_by": "message", "categories": 4}
 ARGS = [
     *(f"env.{key}={value}" for key, value in ENV.items()),
@@ -72,6 +75,46 @@ def test_it_writes_better_skills_with_the_evidence_and_never_reads_a_test_task(c
     assert [SkillRepo().apply(each.reply)[0].after for each in shown] == [
         each.edits[0].after for each in kept
     ]
+
+
+class Unsure:
+    def __init__(self, env):
+        self.env = env
+
+    async def run(self, task, context, seed):
+        return Episode(task, (Turn("no idea", ""),), Outcome(False, 0.0))
+
+
+@pytest.mark.parametrize(
+    ("env", "told"),
+    [
+        ({"name": "table", "path": "tasks.csv"}, "Feedback: The right answer is: {}"),
+        ({"name": "sql", "path": EXAMPLES / "sql/tasks.csv"}, "Feedback: A right query is: {}"),
+    ],
+)
+def test_the_writer_is_told_the_answer_of_a_failed_training_task(env, told, monkeypatch):
+    Path("tasks.csv").write_text(
+        "question,answer\n" + "".join(f"Who has case {n}?,desk{n}\n" for n in range(20))
+    )
+    read = []
+    monkeypatch.setattr(Scripted, "generate", lambda self, request: answered(read, request))
+    args = [f"env={env['name']}", f"env.path={env['path']}"]
+    args += [f"executor.agent._target_={__name__}.Unsure", "curator.custom._target_=tests.helpers.Scripted"]
+    cli.main(["improve", "repo=old", "out=new", *args, "method.improve.steps=3", "run.dir=run"])
+    made = envs.make(**env)
+    answers = {
+        task.text: made.solution(task)[0].removeprefix("answer ")
+        for task in [*made.tasks("train"), *made.tasks("val")]
+    }
+    assert len(read) == 9
+    for prompt in read:
+        assert told.format(answers[prompt.partition("# Task\n")[2].partition("\n")[0]]) in prompt
+    assert "right" not in Path("run/episodes.jsonl").read_text()
+
+
+async def answered(read, request):
+    read.append(request.messages[-1]["content"])
+    return Reply("")
 
 
 def test_it_retires_a_wrong_skill_and_keeps_the_others_with_their_files():

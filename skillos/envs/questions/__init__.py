@@ -102,6 +102,10 @@ class Table(QuestionTable, Env):
     def solution(self, task: Task) -> Sequence[str] | None:
         return list(filter(None, self._find(task).answers[:1])) or None
 
+    def correction(self, task: Task) -> str:
+        answers = self.solution(task)
+        return f"The right answer is: {answers[0]}" if answers else ""
+
     async def transcript(self, task: Task) -> Transcript | None:
         """The key is right as it stands, so no grader is asked."""
         start, won = await QuestionGame(self._find(task), self._mark).reset(), _ended(1.0, True)

@@ -116,6 +116,9 @@ class Sql(Env):
     def solution(self, task: Task) -> Sequence[str]:
         return [f"answer {self._questions[task.id].gold}"]
 
+    def correction(self, task: Task) -> str:
+        return f"A right query is: {self._questions[task.id].gold}"
+
     def read_action(self, answer: str) -> str | None:
         """Models that were trained to write SQL give a code block or a bare query, whatever is asked."""
         bare = answer.strip() if re.match(r"\s*(look|answer|select|with)\b", answer, re.IGNORECASE) else None
