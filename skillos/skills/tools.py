@@ -59,7 +59,7 @@ def constrained_tools(shown: Sequence[str] | None = None, listed: Sequence[str] 
     Only the skills that were `shown` may be updated, and those that were `listed` may be deleted too.
     Without `shown`, any name is allowed.
     """
-    new = {"skill_name": _text("In lower case with hyphens.", pattern="^[a-z0-9][a-z0-9-]{0,63}$")}
+    new = {"skill_name": _text("In lower case with hyphens.", pattern="^[a-z0-9][a-z0-9_-]{0,63}$")}
     parts = {
         "description": _text("One sentence: what it is for and when to use it.", minLength=1, maxLength=400),
         "body": _text("The guidance, in Markdown.", minLength=1),
