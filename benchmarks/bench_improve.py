@@ -1,10 +1,14 @@
-"""`improve` with scripted models on Banking77's messages. These are simulations: no language model is used.
+"""`improve` on Banking77's messages.
 
     python benchmarks/bench_improve.py idle|planted|gepa banking77/train.csv [--runs N]
+    python benchmarks/bench_improve.py real banking77/train.csv [KEY=VALUE ...] [--out FOLDER]
 
+The first three are simulations, with scripted models:
 idle     How often it claims a gain when the writer's edits mean nothing.
 planted  The shares of wrong and of right skills that it removes.
 gepa     Held-out success against the episodes of the search, beside the real `gepa` package.
+
+real     The last of these, once, with the models of `recipe=ranking`. Work in --out is reused.
 """
 
 import argparse
@@ -16,21 +20,28 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from scripted_routing import Executor, rule
+from scripted_routing import rule
 
 from skillos import SkillRepo, envs, methods
+from skillos.agents.executor import make_executor
 from skillos.config import Config
+from skillos.config.load import load
 from skillos.core import seeds
+from skillos.core.concurrency import together
 from skillos.core.progress import console
 from skillos.envs.routing import TEAMS
 from skillos.evaluate import stats
 from skillos.evaluate.results import Summary
 from skillos.evaluate.run import evaluate
+from skillos.llm import usage
 from skillos.llm.roles import Models
 from skillos.methods import Kit, offline
+from skillos.methods.document import as_skills
 from skillos.methods.improve import kept_in
+from skillos.stream.call_cache import CachedExecutor, CallCache
 
 BUDGETS = (100, 200, 400, 800, 1200)
+FIRST_PAGE = "One rule for each team, in this form:\nMarch power bill paid: Send to team utility_costs."
 
 
 def settings(path, seed, **sections):
@@ -90,7 +101,7 @@ async def planted(path, seed, folder):
     SkillRepo(rules.values()).save(old := folder / "old")
     keys = {"improve": {"library": old, "proposals": 1}}
     config = settings(path, seed, method=keys, eval={"build_episodes": 1000})
-    method, _ = await built("improve", config, folder)
+    method, _ = await built("improve", env, Models(config), folder / "search")
     gone = {task: skill.name not in method.repository() for task, skill in rules.items()}
     return {
         "wrong removed": fmean(gone[task] for task in wrong),
@@ -99,49 +110,68 @@ async def planted(path, seed, folder):
 
 
 async def beside_gepa(gepa_keys, path, seed, folder):
-    found = {}
     keys = {"improve": {"steps": 1000}, "gepa": {"iterations": 1000, **gepa_keys}}
-    for name in keys:
-        limits = {"eval": {"build_episodes": BUDGETS[-1]}, "library": {"max_tokens": 1000}}
-        config = settings(path, seed, method=keys, **limits)
-        method, history = await built(name, config, folder / name)
-        env = envs.make(**config.env)
-        for budget in BUDGETS:
-            _, tokens, method.skills = [state for state in history if state[0] <= budget][-1]
-            tasks = env.tasks("test")
-            episodes = [
-                await Executor(env).run(t, await method.recall(t, 0), seeds.derive(t.id)) for t in tasks
-            ]
-            found[f"{name}: success after {budget}"] = offline.success(episodes)
-        found[f"{name}: writer's tokens"] = tokens
+    limits = {"eval": {"build_episodes": BUDGETS[-1]}, "library": {"max_tokens": 1000}}
+    return await curves(settings(path, seed, method=keys, **limits), BUDGETS, folder)
+
+
+async def curves(config, budgets, folder):
+    """For each search, the test success of the library that it had within each budget of episodes."""
+    found, env = {}, envs.make(**config.env)
+    async with Models(config) as models:
+        executor = CachedExecutor(make_executor(env, models), CallCache(folder / "test.jsonl"))
+        for name in ("improve", "gepa"):
+            method, history = await built(name, env, models, folder / name)
+            for budget in budgets:
+                _, tokens, method.skills = [state for state in history if state[0] <= budget][-1]
+                attempts = [(t, await method.recall(t, 0), seeds.derive(t.id)) for t in env.tasks("test")]
+                episodes = await together(executor.run(*attempt) for attempt in attempts)
+                found[f"{name}: success after {budget}"] = offline.success(episodes)
+            found[f"{name}: writer's tokens"] = tokens
     return found
 
 
-async def built(name, config, folder):
+async def built(name, env, models, folder):
     """The method, and after each round its episodes, its writer's tokens and its skills."""
-    env, history, end_round = envs.make(**config.env), [], offline.BuildContext.end_round
-    method = methods.make(name, Kit.of(env, Models(config)))
+    method, history, end_round = methods.make(name, Kit.of(env, models)), [], offline.BuildContext.end_round
     spent = (0, 0)
 
     def noted(build, *args):
         nonlocal spent
         history.append((*spent, method.skills))  # a round's library is adopted after it is recorded
         end_round(build, *args)
-        spent = build.spending.episodes, build.spending.tokens
+        writers = {role: used for role, used in build.spending.meter.items() if role != "executor"}
+        spent = build.spending.episodes, usage.tokens(writers)
 
     with patch.object(offline.BuildContext, "end_round", noted):
-        await offline.prepare(method, env, Executor(env), folder / "search", config.seed)
+        await offline.prepare(method, env, make_executor(env, models), folder, models.config.seed)
     return method, [*history, (*spent, method.skills)]
+
+
+def real(path, overrides, folder):
+    """Both writers are shown the form of a rule: ours by its prompt, and GEPA's by its first page."""
+    SkillRepo(as_skills(FIRST_PAGE)).save(page := folder / "first-page")
+    ours = ["curator.prompt=routing/curator", "curator.constrained=true", "curator.max_prompt_tokens=1024"]
+    settings = ["recipe=ranking", f"env.path={path}", *ours, f"method.gepa.library={page}"]
+    config = load(Config, [*settings, *overrides])
+    budgets = [config.eval.build_episodes * thirds // 3 for thirds in (1, 2, 3)]
+    for key, value in asyncio.run(curves(config, budgets, folder)).items():
+        print(f"{key}: {round(value, 3)}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["idle", "planted", "gepa"])
+    parser.add_argument("part", choices=["idle", "planted", "gepa", "real"])
     parser.add_argument("path")
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--out", type=Path, default=Path("runs/bench_improve"))
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0, help="settings were chosen from seed 1000 on")
     parser.add_argument("--gepa", type=json.loads, default={}, help="keys of method.gepa, as JSON")
     args = parser.parse_args()
+    if args.part == "real":
+        real(args.path, args.overrides, args.out)
+        return
     console.quiet, rows = True, []
     parts = {"idle": idle, "planted": planted, "gepa": partial(beside_gepa, args.gepa)}
     for seed in range(args.first_seed, args.first_seed + args.runs):

@@ -1,22 +1,21 @@
-"""The executor's tokens that the branch estimator needs to reach the success of the paper's estimator.
+"""The executor's tokens that each estimator needs to reach the success at which the paper's levels off.
 
-    python benchmarks/bench_real_episodes.py env.path=banking77/train.csv [--out FOLDER] [KEY=VALUE ...]
+    python benchmarks/bench_real_episodes.py env.path=banking77/train.csv [KEY=VALUE ...] [--out FOLDER]
 
-Every arm trains on the same ten-task groups from the same warm start. Each takes the best of --tunings, by
-validation on the first seed. The paper's arm trains until it significantly beats `none` on the validation
-streams of all seeds. A branch arm is tested at its last step within a fifth of those tokens. If it matches
-the paper's success, a tenth is tried, and if not, a third and a half. The ratio is that of the cheapest
-match, or null. Work in --out is reused.
+At each seed both arms start from one warm start, whose tokens are counted, and train on the same groups. An
+arm is validated at even intervals, and trains until its mean over the seeds stops rising or reaches the
+hand-written rule's. Its best step is then tested, once. The ratio compares the tokens at which the two mean
+validation curves first reach the paper's best, and its interval is a jackknife over the trainings.
+Work in --out is reused.
 """
 
 import argparse
 import json
-import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
-from typing import Any
+from statistics import fmean, pstdev
 
 from bare_training import Training
 
@@ -24,190 +23,131 @@ from skillos.config import Config
 from skillos.config.load import load
 from skillos.evaluate.stats import Estimate, over_streams
 from skillos.llm.usage import metering, tokens
+from skillos.train import validation
 
 COMMON = [
     "recipe=quickstart",
     "env.seed=1",
     "env.stream_categories=2",
-    "eval.seeds=12",
     f"curator.prompt={Path(__file__).resolve().with_name('curator_feedback.jinja')}",
     "grouping.size=10",
     "grouping.families=5",
     "train.groups=1",
-    "train.rollouts=4",
+    "train.epochs=4",
 ]
-ARMS = {
-    "paper": ["train.estimator=rollout"],
-    "played": ["train.estimator=branch"],
-    "replayed": ["train.estimator=branch", "rewards.task=0", "rewards.replay=0.2"],
-}
-TUNINGS = ["train.epochs=1", "train.epochs=4"]
-ROUND, MOST_STEPS = 8, 48
+ARMS = {"paper": ["train.estimator=rollout", "train.credit=step"], "branch": ["train.estimator=branch"]}
+EVERY = {"paper": 3, "branch": 1}
+"""Steps between two validations."""
+STREAMS = {"val": 4, "test": 6}
+LEVEL = 0.02
+"""A curve has levelled off when it gains less than this, or is this close to the rule."""
 
 
-@dataclass
-class Cost:
-    step: int = 0
-    executor_tokens: int = 0
-    curator_tokens: int = 0
-    cpu_seconds: float = 0
-
-
-@dataclass
+@dataclass(frozen=True)
 class Run:
-    """One arm at one seed and tuning. Each step is saved, and each trial is played once."""
+    """One arm at one seed. Each step is saved, and each trial is played once."""
 
     out: Path
-    overrides: list[str]
+    overrides: Sequence[str]
     arm: str
     seed: int
-    tuning: str
 
-    def cost(self, step: int) -> Cost:
-        """Of the training up to `step`, which is done if it has not been."""
-        if step and not (path := self._folder(step) / "cost.json").exists():
-            self._step(step, self.cost(step - 1))
-        return Cost(**json.loads(path.read_text())) if step else Cost()
+    def tokens(self, step: int) -> int:
+        """The executor's, from the warm start up to `step`, which is trained if it has not been."""
+        if not (path := self._folder(step) / "executor_tokens").exists():
+            before = self.tokens(step - 1) if step else 0
+            path.write_text(str(before + self._train(step)))
+        return int(path.read_text())
 
-    def warm_tokens(self) -> int:
-        """The executor's, in the warm start that all arms share. No cost includes them."""
-        return int((self._folder(0) / "executor_tokens").read_text())
+    def success(self, phase: str, step: int, method: str = "skillos") -> float:
+        if not (path := self._folder(step) / f"{phase}-{method}").exists():
+            self.tokens(step)
+            entries = self._at(step).trial(phase, STREAMS[phase], method)
+            path.write_text(str(validation.score(entries)))
+            print(f"{path.relative_to(self.out)}: {float(path.read_text()):.1%}", flush=True)
+        return float(path.read_text())
 
-    def within(self, executor_tokens: float) -> int:
-        step = 0
-        while step < MOST_STEPS and self.cost(step + 1).executor_tokens <= executor_tokens:
-            step += 1
-        return step
-
-    def trial(self, phase: str, step: int, method: str = "skillos") -> list[float]:
-        """Each stream's success."""
-        if not (path := self._folder(step) / f"{phase}-{method}.json").exists():
-            self.cost(step)
-            training = self._at(step)
-            streams: dict[int, list[bool]] = {}
-            for entry in training.trial(phase, training.config.eval.seeds, method):
-                streams.setdefault(entry.stream, []).append(entry.record.success)
-            path.write_text(json.dumps([fmean(successes) for successes in streams.values()]))
-            print(f"{path.relative_to(self.out)}: {fmean(json.loads(path.read_text())):.1%}", flush=True)
-        return json.loads(path.read_text())
-
-    def _step(self, step: int, before: Cost) -> None:
-        training, folder = self._at(step - 1), self._folder(step)
-        started = time.process_time()
-        training.step()
-        cost = Cost(
-            step,
-            before.executor_tokens + tokens({"executor": training.usage["executor"]}),
-            before.curator_tokens + tokens({"curator": training.usage["curator"]}),
-            before.cpu_seconds + time.process_time() - started,
-        )
-        training.save(folder)
-        (folder / "cost.json").write_text(json.dumps(asdict(cost)))
-        print(f"{folder.relative_to(self.out)}: {cost}", flush=True)
+    def _train(self, step: int) -> int:
+        if step:
+            (training := self._at(step - 1)).step()
+            usage = training.usage
+        else:
+            with metering() as usage:
+                (training := Training(self._config)).warm_start()
+        training.save(self._folder(step))
+        return tokens({"executor": usage["executor"]})
 
     def _at(self, step: int) -> Training:
-        settings = [f"seed={self.seed}", *self.tuning.split(), *self.overrides]
-        config, folder = load(Config, [*COMMON, *ARMS[self.arm], *settings]), self._folder(step)
-        if not step and not folder.exists():
-            with metering() as usage:
-                (training := Training(config)).warm_start()
-            training.save(folder)
-            (folder / "executor_tokens").write_text(str(tokens({"executor": usage["executor"]})))
-        training = Training(config, folder)
+        training = Training(self._config, self._folder(step))
         if step:
-            training.learner.load(folder)
+            training.learner.load(self._folder(step))
         training.steps = step
         return training
 
+    @property
+    def _config(self) -> Config:
+        return load(Config, [*COMMON, *ARMS[self.arm], f"seed={self.seed}", *self.overrides])
+
     def _folder(self, step: int) -> Path:
-        return self.out / f"seed-{self.seed}" / (f"{self.arm}-{self.tuning}-{step}" if step else "warm")
+        return self.out / f"seed-{self.seed}" / (f"{self.arm}-{step}" if step else "warm")
 
 
-def gain(ours: list[float], theirs: list[float]) -> Estimate:
-    return over_streams([a - b for a, b in zip(ours, theirs, strict=True)], range(len(ours)))
+def curve(runs: Sequence[Run], steps: Sequence[int]) -> list[tuple[float, float]]:
+    """The mean tokens and validation success at each step."""
+    return [(fmean(r.tokens(s) for r in runs), fmean(r.success("val", s) for r in runs)) for s in steps]
 
 
-def best(runs: list[Run], step: Callable[[Run], int]) -> list[Run]:
-    """All seeds of the tuning that does best on the first."""
-    first = [run for run in runs if not run.seed]
-    tuning = max(first, key=lambda run: fmean(run.trial("val", step(run)))).tuning
-    return [run for run in runs if run.tuning == tuning]
+def until_level(runs: Sequence[Run]) -> list[int]:
+    """The steps that were validated. The first gain may be slow to come, so there are at least two."""
+    rule, every = fmean(run.success("val", 0, "ceiling") for run in runs), EVERY[runs[0].arm]
+    steps = [0, every, 2 * every]
+    while True:
+        *earlier, last = (success for _, success in curve(runs, steps))
+        if last < max(earlier) + LEVEL or last > rule - LEVEL:
+            return steps
+        steps.append(steps[-1] + every)
 
 
-def tried(runs: list[Run], steps: list[int], method: str = "skillos", phase: str = "test") -> list[float]:
-    return [s for run, step in zip(runs, steps, strict=True) for s in run.trial(phase, step, method)]
+def tokens_to_reach(points: Sequence[tuple[float, float]], target: float) -> float:
+    """Between two validations, the curve is taken to be straight."""
+    for (before, low), (after, high) in zip([points[0], *points], points, strict=False):
+        if high >= target:
+            return after if low >= target else before + (after - before) * (target - low) / (high - low)
+    raise ValueError("the curve never reaches the target")
 
 
-def tune_paper(runs: list[Run]) -> tuple[list[Run], list[int]]:
-    """The runs of the best tuning, and the step at which they first significantly beat `none`."""
-    for step in range(ROUND, MOST_STEPS + 1, ROUND):
-        chosen = best(runs, lambda _, step=step: step)
-        steps = [step] * len(chosen)
-        found = gain(tried(chosen, steps, phase="val"), tried(chosen, [0] * len(chosen), "none", "val"))
-        print(f"paper over none at step {step}: {found.mean:+.1%} ± {found.margin():.1%}", flush=True)
-        if found.mean > found.margin():
-            return chosen, steps
-    raise SystemExit(f"The paper's arm has not beaten none in {MOST_STEPS} steps: try other --tunings.")
+def log_ratio(arms: dict[str, list[Run]], steps: dict[str, list[int]], without: int | None = None) -> float:
+    """If `branch` levels off lower than the paper's arm, the two are compared at its level."""
+    curves = {arm: curve([r for r in runs if r.seed != without], steps[arm]) for arm, runs in arms.items()}
+    target = min(max(success for _, success in points) for points in curves.values())
+    return math.log(tokens_to_reach(curves["paper"], target) / tokens_to_reach(curves["branch"], target))
 
 
-def row(runs: list[Run], steps: list[int], control: list[float]) -> dict[str, Any]:
-    costs = [asdict(run.cost(step)) for run, step in zip(runs, steps, strict=True)]
-    found = gain(tried(runs, steps), control)
-    return {
-        "tuning": runs[0].tuning,
-        **{key: round(fmean(cost[key] for cost in costs), 1) for key in costs[0]},
-        "success": round(fmean(tried(runs, steps)), 3),
-        "by_seed": [round(fmean(run.trial("test", step)), 3) for run, step in zip(runs, steps, strict=True)],
-        "gain": round(found.mean, 3),
-        "margin": round(found.margin(), 3),
-    }
-
-
-def branch_rows(runs: list[Run], spent: list[int], paper: list[float]) -> list[dict[str, Any]]:
-    rows = []
-
-    def matches(share: float) -> bool:
-        steps = [run.within(share * most) for run, most in zip(runs, spent, strict=True)]
-        rows.append(row(runs, steps, paper))
-        return rows[-1]["gain"] >= 0
-
-    if matches(1 / 5):
-        matches(1 / 10)
-    elif not matches(1 / 3):
-        matches(1 / 2)
-    return rows
-
-
-def ratio(paper: dict[str, Any], rows: list[dict[str, Any]]) -> float | None:
-    enough = [row["executor_tokens"] for row in rows if row["gain"] >= 0 and row["executor_tokens"]]
-    return round(paper["executor_tokens"] / min(enough), 2) if enough else None
+def ratio(arms: dict[str, list[Run]], steps: dict[str, list[int]]) -> str:
+    left_out = [log_ratio(arms, steps, run.seed) for run in arms["paper"]]
+    dof = len(left_out) - 1
+    found = Estimate(log_ratio(arms, steps), math.sqrt(dof) * pstdev(left_out), dof)
+    low, high = found.interval(-math.inf, math.inf)
+    return f"{math.exp(found.mean):.1f} ({math.exp(low):.1f} to {math.exp(high):.1f})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--out", type=Path, default=Path("runs/bench_real_episodes"))
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--tunings", nargs="+", default=TUNINGS, help="each is 'KEY=VALUE ...'")
+    parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
-
-    def runs(arm: str) -> list[Run]:
-        return [Run(args.out, args.overrides, arm, s, t) for s in range(args.seeds) for t in args.tunings]
-
-    papers, steps = tune_paper(runs("paper"))
-    none = tried(papers, [0] * args.seeds, "none")
-    spent = [run.cost(step).executor_tokens for run, step in zip(papers, steps, strict=True)]
-    paper, arms = row(papers, steps, none), {}
-    for arm in ("played", "replayed"):
-        chosen = best(runs(arm), lambda run: run.within(spent[0] / 5))
-        arms[arm] = branch_rows(chosen, spent, tried(papers, steps))
-    ratios = {"ratio": ratio(paper, arms["played"]), "ratio_replayed": ratio(paper, arms["replayed"])}
-    shared = {
-        "none": round(fmean(none), 3),
-        "untrained": round(fmean(tried(papers, [0] * args.seeds)), 3),
-        "warm_tokens": round(fmean(run.warm_tokens() for run in papers)),
-    }
-    print(json.dumps({**ratios, **shared, "paper": paper, **arms}))
+    arms = {arm: [Run(args.out, args.overrides, arm, seed) for seed in range(args.seeds)] for arm in ARMS}
+    steps, tested = {arm: until_level(runs) for arm, runs in arms.items()}, {}
+    for arm, runs in arms.items():
+        points = curve(runs, steps[arm])
+        best = max(zip(steps[arm], points, strict=True), key=lambda pair: pair[1][1])[0]
+        tested[arm] = [run.success("test", best) for run in runs]
+        found = {"tokens and validation": [(round(t), round(s, 3)) for t, s in points], "tested step": best}
+        print(json.dumps({"arm": arm, **found, "test by seed": [round(s, 3) for s in tested[arm]]}))
+    leads = [ours - theirs for ours, theirs in zip(tested["branch"], tested["paper"], strict=True)]
+    lead = over_streams(leads, range(args.seeds))
+    print(f"test lead of branch: {lead.mean:+.1%} ± {lead.margin():.1%}; ratio: {ratio(arms, steps)}")
 
 
 if __name__ == "__main__":
