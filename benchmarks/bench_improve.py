@@ -1,12 +1,13 @@
 """`improve` on Banking77's messages.
 
-    python benchmarks/bench_improve.py idle|planted|gepa banking77/train.csv [--runs N]
+    python benchmarks/bench_improve.py idle|planted|gepa|wide banking77/train.csv [--runs N]
     python benchmarks/bench_improve.py real banking77/train.csv [KEY=VALUE ...] [--out FOLDER]
 
-The first three are simulations, with scripted models:
+The first four are simulations, with scripted models:
 idle     How often it claims a gain when the writer's edits mean nothing.
 planted  The shares of wrong and of right skills that it removes.
 gepa     Held-out success against the episodes of the search, beside the real `gepa` package.
+wide     The same with 30 categories, five skills in a prompt, and an executor that ignores irrelevant rules.
 
 real     The last of these, once, with the models of `recipe=ranking`. Work in --out is reused.
 """
@@ -41,11 +42,16 @@ from skillos.methods.improve import kept_in
 from skillos.stream.call_cache import CachedExecutor, CallCache
 
 BUDGETS = (100, 200, 400, 800, 1200)
+WIDE = {
+    "categories": 30,
+    "retrieval": {"k": 5},
+    "executor": {"agent": {"_target_": "scripted_routing.Discerning"}},
+}
 FIRST_PAGE = "One rule for each team, in this form:\nMarch power bill paid: Send to team utility_costs."
 
 
-def settings(path, seed, **sections):
-    env = {"name": "routing", "path": path, "split_by": "message", "categories": 8, "seed": seed}
+def settings(path, seed, categories=8, **sections):
+    env = {"name": "routing", "path": path, "split_by": "message", "categories": categories, "seed": seed}
     return Config.parse(
         {
             "seed": seed,
@@ -109,10 +115,10 @@ async def planted(path, seed, folder):
     }
 
 
-async def beside_gepa(gepa_keys, path, seed, folder):
+async def beside_gepa(gepa_keys, sections, path, seed, folder):
     keys = {"improve": {"steps": 1000}, "gepa": {"iterations": 1000, **gepa_keys}}
     limits = {"eval": {"build_episodes": BUDGETS[-1]}, "library": {"max_tokens": 1000}}
-    return await curves(settings(path, seed, method=keys, **limits), BUDGETS, folder)
+    return await curves(settings(path, seed, method=keys, **limits, **sections), BUDGETS, folder)
 
 
 async def curves(config, budgets, folder):
@@ -161,7 +167,7 @@ def real(path, overrides, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["idle", "planted", "gepa", "real"])
+    parser.add_argument("part", choices=["idle", "planted", "gepa", "wide", "real"])
     parser.add_argument("path")
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--out", type=Path, default=Path("runs/bench_improve"))
@@ -173,7 +179,8 @@ def main():
         real(args.path, args.overrides, args.out)
         return
     console.quiet, rows = True, []
-    parts = {"idle": idle, "planted": planted, "gepa": partial(beside_gepa, args.gepa)}
+    parts = {"idle": idle, "planted": planted}
+    parts |= {"gepa": partial(beside_gepa, args.gepa, {}), "wide": partial(beside_gepa, args.gepa, WIDE)}
     for seed in range(args.first_seed, args.first_seed + args.runs):
         with TemporaryDirectory() as folder:
             rows.append(asyncio.run(parts[args.part](args.path, seed, Path(folder))))

@@ -30,16 +30,35 @@ class Executor:
         self.env, self.slips = env, slips
 
     async def run(self, task, context, seed):
-        rng, words = seeds.rng(seed, context.text), set(terms(task.text))
+        rng = seeds.rng(seed, context.text)
         text = "\n".join(
             f"{s.description} {s.body}" if s.body[:2] == "=>" else s.body for s in context.skills
         )
-        rules = [(_overlap(words, set(terms(message))), team) for message, team in RULE.findall(text)]
-        overlap, team = max(rules, default=(0, ""))
-        team = team if overlap and rng.random() >= self.slips else rng.choice(TEAMS)
+        team = self.team(task, RULE.findall(text))
+        team = team if team and rng.random() >= self.slips else rng.choice(TEAMS)
         [right] = self.env.solution(task)
         turn = Turn(team, f"The right team is {right}.")
         return Episode(task, (turn,), Outcome(team == right, float(team == right)))
+
+    def team(self, task, rules):
+        words = set(terms(task.text))
+        overlaps = [(_overlap(words, set(terms(message))), team) for message, team in rules]
+        overlap, team = max(overlaps, default=(0, ""))
+        return team if overlap else None
+
+
+class Discerning(Executor):
+    """As a strong model would, it ignores the rules for other categories, and knows some answers already."""
+
+    def __init__(self, env, slips: float = 0.1, knows: float = 0.3):
+        super().__init__(env, slips)
+        self.knows, self.family = knows, {" ".join(t.text.split()): t.family for t in env.tasks("all")}
+
+    def team(self, task, rules):
+        own = [team for message, team in rules if self.family.get(message.strip()) == task.family]
+        habit = seeds.rng(task.id)
+        known = self.env.solution(task) if habit.random() < self.knows else TEAMS
+        return own[0] if own else habit.choice(known)
 
 
 def _overlap(words, others):

@@ -117,6 +117,29 @@ async def answered(read, request):
     return Reply("")
 
 
+def test_it_finds_skills_that_help_few_of_the_tasks_that_recall_them(real_data):
+    wide = [f"env.path={real_data('banking77')}/train.csv", "env.categories=30", "retrieval.k=5"]
+    wide += ["executor.agent._target_=benchmarks.scripted_routing.Discerning", "curator.custom.right=1"]
+    cli.main(["improve", "repo=old", "out=new", *ARGS, *wide, "eval.seeds=1", "method.improve.steps=24"])
+    assert len(SkillRepo.load("new")) >= 6  # probes at random keep about three
+
+
+class Misled(Executor):
+    """Any skill makes it right on the tasks of one category, and wrong on all others."""
+
+    async def run(self, task, context, seed):
+        first = self.env.tasks("train")[0].family
+        is_right = (task.family == first) == bool(context.skills)
+        return Episode(task, (Turn("red", "The right team is red."),), Outcome(is_right, float(is_right)))
+
+
+def test_a_skill_that_helps_similar_tasks_and_harms_the_rest_is_not_kept(real_data):
+    wide = [f"env.path={real_data('banking77')}/train.csv", "env.categories=12", "method.improve.pool=150"]
+    wide += [f"executor.agent._target_={__name__}.Misled", "eval.seeds=1"]
+    cli.main(["improve", "repo=old", "out=new", *ARGS, *wide])
+    assert not SkillRepo.load("new")
+
+
 def test_it_retires_a_wrong_skill_and_keeps_the_others_with_their_files():
     env = envs.make(**ENV)
     family = env.tasks("train")[0].family
@@ -199,11 +222,11 @@ def test_folders_that_would_lose_something_are_refused_before_any_work(args, cau
     assert cause in capsys.readouterr().err and not Path("run").exists() and not files("old")
 
 
-def test_the_lead_is_the_sign_tests_statistic_and_the_gain_is_over_the_pool():
+def test_the_lead_is_the_sign_tests_statistic():
     pairs = [(0, 1)] * 5 + [(1, 0)] + [(1, 1), (0, 0)]
-    evidence = Evidence(0.25, [Paired("task", *pair) for pair in pairs])
-    assert evidence.lead == pytest.approx(4 / 6**0.5) and evidence.gain == 0.25 * 4 / 8
-    assert Evidence(0, []).lead == Evidence(0, []).gain == 0
+    evidence = Evidence([Paired("task", *pair) for pair in pairs])
+    assert evidence.lead == pytest.approx(4 / 6**0.5) and evidence.gain == 4 / 8
+    assert Evidence([]).lead == Evidence([]).gain == 0
 
 
 async def test_logs_and_a_chat_api_are_enough(real_data, capsys):

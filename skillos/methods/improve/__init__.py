@@ -1,6 +1,6 @@
 """`improve`: a search for a better library, with any curator and no training.
 
-For each episode the curator proposes several edits. Each is tried on the tasks whose recall it changes,
+For each episode the curator proposes several edits. Each is tried on tasks whose recall it changes,
 and the best is kept only if it beats no edit. It is the branch estimator's comparison without the update.
 """
 
@@ -52,7 +52,7 @@ class Improve(Retrieving, OfflineMethod):
     proposals: PositiveInt = 3
     """Edits that the curator proposes for each episode."""
     probes: PositiveInt = 16
-    """The most tasks on which one edit is tried. Most edits are dropped after the first four."""
+    """The most tasks on which one edit is tried. Most edits are dropped after the first two."""
     pool: PositiveInt = 500
     """Training and validation tasks, among which an edit's probes are found."""
     steps: PositiveInt = 100
@@ -192,6 +192,7 @@ class _Search:
         request = before.curator.request(episode, verdict, context.skills, 0, before.library_index())
         messages = [*request.messages, {"role": "assistant", "content": winner.reply}]
         self.demonstrations.append(json.dumps({"messages": messages}) + "\n")
+        self.spared |= winner.skills - self.best.skills  # they have just been tried
         self.kept.append(Kept(self.steps, episode.task.text, winner.edits, evidence))
         self.build.write(DEMONSTRATIONS, "".join(self.demonstrations))
         self.build.write_json(EDITS, {"kept": list(map(asdict, self.kept))})

@@ -1,8 +1,13 @@
-"""Whether an edit beats no edit: both play the tasks that it touches, a few at first and more if it leads."""
+"""Whether an edit beats no edit: both play tasks that it touches, a few at first and more if it leads.
+
+With several skills in a prompt, a new one touches most tasks and helps few, so a random sample would seldom
+show its use. It is tried on the tasks that are most like its source, and then on a few at random for harm.
+"""
 
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from typing import TypeVar
 
 from pydantic import TypeAdapter
@@ -16,12 +21,13 @@ from skillos.errors import Fault, InputError
 from skillos.methods.offline import BuildContext, won
 from skillos.methods.skillos import SkillOS
 from skillos.skills import Edit, Skill
+from skillos.skills.bm25 import Index
 from skillos.stream.method import Method
 from skillos.stream.probes import Prober
 
 T = TypeVar("T")
 
-FIRST_PROBES = 4
+FIRST_PROBES, RANDOM_PROBES = 2, 4
 TO_ADD, TO_REMOVE = 1.4, 1.7
 """The lead that an edit needs, in standard errors: two wins and no loss to add a skill, three to drop one.
 
@@ -75,16 +81,11 @@ class Paired:
 
 @dataclass(frozen=True)
 class Evidence:
-    share: float
-    """Of the pool: the tasks whose recall the edit changes."""
     probes: list[Paired]
 
     @property
     def gain(self) -> float:
-        """The estimated change in the mean score of the whole pool."""
-        return (
-            self.share * sum(probe.after - probe.before for probe in self.probes) / max(len(self.probes), 1)
-        )
+        return sum(probe.after - probe.before for probe in self.probes) / max(len(self.probes), 1)
 
     @property
     def wins_before(self) -> int:
@@ -102,6 +103,7 @@ class Trials:
     def __init__(self, build: BuildContext, pool: Sequence[Task], most_probes: int) -> None:
         self._build, self._pool, self._most = build, pool, most_probes
         self._goals = {task: build.goal(task) for task in pool}
+        self._index = Index({str(number): task.text for number, task in enumerate(pool)})
         self._failed: dict[Task, set[str]] = {}
         """By task, the recalled texts with which it has failed."""
         self._missing = build.missing_budget("episodes of the search", len(pool))
@@ -126,13 +128,31 @@ class Trials:
     async def best_of(
         self, candidates: list[Candidate], unedited: Candidate, source: Task
     ) -> tuple[Candidate, Evidence] | None:
+        """The candidate that wins where it should, unless it loses elsewhere. The evidence has both."""
+        found = await self._leader(candidates, unedited, source)
+        if not found or found[0].only_deletes:
+            return found
+        leader, near = found
+        probed = {probe.task for probe in near.probes}
+        others = [task for task in self._pool if task.text not in probed and self._is_fair(task, source)]
+        at_random = await self._evidence(leader, unedited, others, RANDOM_PROBES)
+        return (leader, Evidence(near.probes + at_random.probes)) if at_random.gain >= 0 else None
+
+    async def failed_with(self, candidate: Candidate) -> set[Task]:
+        """The tasks that are known to fail with what they recall from it."""
+        recalled = {task: await candidate.recall(task, self._build.seed) for task in self._failed}
+        return {task for task, context in recalled.items() if context.text in self._failed[task]}
+
+    async def _leader(
+        self, candidates: list[Candidate], unedited: Candidate, source: Task
+    ) -> tuple[Candidate, Evidence] | None:
         """Each round doubles the probes, and halves the candidates that are still ahead."""
-        goal = self._build.goal(source)  # on a task with the same goal, copying the answer would win
-        pool = [task for task in self._pool if self._goals[task] != goal]
         count = min(FIRST_PROBES, self._most)
         while candidates:
-            # One after another, so that a budget ends at the same episode however fast each one is.
-            tried = [(each, await self._evidence(each, unedited, pool, count)) for each in candidates]
+            tried = []
+            for each in candidates:  # in turn, so that a budget ends at the same episode however fast each is
+                tasks = await self._at_stake(each, unedited, source, count)
+                tried.append((each, await self._evidence(each, unedited, tasks, count)))
             hopeful = [(each, evidence) for each, evidence in tried if each.may_still_win(evidence)]
             ahead = sorted(hopeful, key=lambda pair: -pair[1].gain)
             convincing = [pair for pair in ahead if pair[0].has_won(pair[1], is_all=count == self._most)]
@@ -142,25 +162,42 @@ class Trials:
             count = min(2 * count, self._most)
         return None
 
-    async def failed_with(self, candidate: Candidate) -> set[Task]:
-        """The tasks that are known to fail with what they recall from it."""
-        recalled = {task: await candidate.recall(task, self._build.seed) for task in self._failed}
-        return {task for task, context in recalled.items() if context.text in self._failed[task]}
+    async def _at_stake(self, edited: Candidate, unedited: Candidate, source: Task, count: int) -> list[Task]:
+        """The touched tasks nearest to the source and to each skill that goes. For a deletion, its own."""
+        seed, gone = self._build.seed, unedited.skills - edited.skills
+        if edited.only_deletes:  # BM25's weights shift too, and the tasks that this reorders are only noise
+            fair = [task for task in self._pool if self._is_fair(task, source)]
+            return [task for task in fair if gone & set((await unedited.recall(task, seed)).skills)]
+        found: list[Task] = []
+        for task in self._nearest_first([source.text, *sorted(skill.description for skill in gone)]):
+            if len(found) == count:
+                break
+            is_touched = (await edited.recall(task, seed)).text != (await unedited.recall(task, seed)).text
+            if is_touched and self._is_fair(task, source) and await self._can_score(task):
+                found.append(task)
+        return found
+
+    def _nearest_first(self, texts: Sequence[str]) -> list[Task]:
+        """The pool, by the words that it shares with each of `texts` in turn."""
+        rankings = [self._index.search(text, len(self._pool)) for text in texts]
+        matches = [self._pool[int(match[0])] for match in chain(*zip_longest(*rankings)) if match]
+        return list(dict.fromkeys([*matches, *self._pool]))
+
+    def _is_fair(self, probe: Task, source: Task) -> bool:
+        """On a task with the same goal as the source, copying the answer would win."""
+        return self._goals[probe] != self._build.goal(source)
 
     async def _evidence(
-        self, edited: Candidate, unedited: Candidate, pool: list[Task], count: int
+        self, edited: Candidate, unedited: Candidate, tasks: list[Task], count: int
     ) -> Evidence:
-        seed, tasks = self._build.seed, pool
-        if edited.only_deletes:  # BM25's weights shift too, and the tasks that this reorders are only noise
-            gone = unedited.skills - edited.skills
-            tasks = [task for task in pool if gone & set((await unedited.recall(task, seed)).skills)]
-        comparison = await self._prober.compare([unedited, edited], tasks, count, seed)
+        """From up to `count` of `tasks`, drawn at random among those that the edit touches."""
+        comparison = await self._prober.compare([unedited, edited], tasks, count, self._build.seed)
         probes = [
             Paired(old.task.text, old.outcome, new.outcome)
             for old, new in zip(*comparison.probes, strict=True)
             if old.outcome is not None and new.outcome is not None
         ]
-        return Evidence(comparison.touched / max(len(pool), 1), probes)
+        return Evidence(probes)
 
     async def _can_score(self, task: Task) -> bool:
         return not self._replayer or bool(await self._replayer.solution(task))
