@@ -14,7 +14,7 @@ NEAR_CHARS = 60
 
 # Names, in snake case, from the surest to those that only look like a secret's.
 _PASSWORD = re.compile(
-    r"(pass_?(word|wd|phrase|code|wort)|(^|_)(pwd|pw)|contraseña|senha|пароль|密码|パスワード"
+    r"(pass_?(word|wd|phrase|code|wort)|(^|_)(pwd|pw|psk)|contraseña|senha|пароль|密码|パスワード"
     r"|(db|sql|pg|redis|mongo|smtp|mail|ftp|ssh|admin|root|user|auth|proxy|store|key)_?pass)"
     r"(_?(\d|prod|dev|test|new|old|plain|confirm(ation)?))?$"
 )
@@ -40,7 +40,8 @@ _NAMED = re.compile(
     re.IGNORECASE,
 )
 _SAID = re.compile(
-    _NAME + r"(?=(?P<gap>(?:(?: (?:for|of|on|to)(?: [^\s:]{1,40}){1,3}?)? (?:is now|is|was|to):?)?[ \t]++))",
+    _NAME
+    + r"(?=(?P<gap>(?:(?: (?:for|of|on|to)(?: [^\s:]{1,40}){1,3}?)? (?:is now|is|was|to|-):?)?[ \t]++))",
     re.IGNORECASE,
 )
 _TAGGED = re.compile(r"<(?P<name>[\w:.-]{2,80})>(?P<value>[^<\n]{1,500})</(?P=name)>")
@@ -52,7 +53,9 @@ _MENTION = re.compile(
 )
 _CANDIDATE = re.compile(r"(?<![\w!@#$^&*./\\-])[A-Za-z\d][A-Za-z\d!@#$^&*]{6,63}+(?![\w/(=-]|\.\w)")
 _SET_APART = re.compile(r"""["':|/%\n] ?\Z""")
-_KEY_NEARBY = re.compile(r"(?i)\b(?:key|token|secret|login)[a-z :]{1,30}?(?<= )(?P<value>[\w+/=-]{24,})")
+_KEY_NEARBY = re.compile(
+    r"""(?i)(?<![a-z])(?:key|token|secret|login)[a-z \n:|?,"')]{1,30}?(?<=[\s"'])(?P<value>[\w+/=-]{24,})"""
+)
 
 # Where a value ends. A bare one runs to a blank, or to the next `&name=` of a query.
 _QUOTED = re.compile(r""" ?(["'`])(?P<value>(?:(?!\1)[^\n]){0,500}?) ?\1""")
@@ -69,6 +72,9 @@ _PASSWORD_PLACES = [
         rf"\b(?:mysql\w*|mariadb|7z){_OPTIONS} -p{_WORD}",
         rf"\b(?:sshpass|(?:docker|podman|az|oc|registry) login|mongo\w*){_OPTIONS} -p ?{_WORD}",
         rf"\b(?:sqlcmd|zip|unzip|bcp){_OPTIONS} -P ?{_WORD}",
+        rf"\bssh-keygen{_OPTIONS} -[NP] {_WORD}",
+        rf"\b(?:add_user|change_password) \w{{1,100}} {_WORD}",
+        r"""(?:\bsqlplus |_AUTH=)\w{1,100}/(?P<value>[^\s"']{1,200})""",
         rf"\bredis-cli{_OPTIONS} -a {_WORD}",
         rf"\bldap[a-z]+{_OPTIONS} -w {_WORD}",
         rf"""\bcurl{_OPTIONS} (?:-u|--user)[ ="']{{0,3}}[^\s:]{{1,100}}:{_WORD}""",
@@ -81,7 +87,7 @@ _KEY_PLACES = [
         r"(?i)\b(?:bearer|authorization[ \"':=]{1,6}(?:basic|token|bot|apikey)) +(?P<value>[\w+/=.~-]{8,})"
     ),
     re.compile(r"(?<![\w-])(?P<value>(?:sk-|hf_)[\w-]{20,}|A[KS]IA[0-9A-Z]{16}\b)"),
-    re.compile(r"://(?P<value>[\w-]{20,200})@"),
+    re.compile(r"://(?P<value>[\w=-]{20,200})@"),
     re.compile(r"PRIVATE KEY-----(?P<value>(?:\s+[\w+/=]{40,})+)"),
 ]
 
