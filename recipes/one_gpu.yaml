@@ -1,6 +1,6 @@
 # Not the paper's method: ALFWorld with a LoRA curator and the branch estimator, on one 80 GB GPU. One vLLM server
 # takes under half of the card and plays every role, the curator through its adapter; the trainer has the rest.
-# Purpose: Train on GPUs | ALFWorld with an adapter on Qwen3-8B | 1 GPU | ?
+# Purpose: Train on GPUs | ALFWorld with an adapter on Qwen3-8B | 1 GPU | ~14 h
 backend: torch
 env:
   name: alfworld

@@ -1,6 +1,6 @@
 # The paper's method on reasoning: train on groups of DeepMath problems, test on AIME 2024.
 # Write the groups first, with `skillos group recipe=reasoning`.
-# Purpose: Reproduce the paper | DeepMath and AIME, as the paper ran them | 16 GPUs | ?
+# Purpose: Reproduce the paper | DeepMath and AIME, as the paper ran them | 16 GPUs | ~62 h
 defaults: [alfworld, _self_]
 env:
   name: aime24  # its train and val splits are DeepMath's

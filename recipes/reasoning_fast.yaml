@@ -1,6 +1,6 @@
 # The paper's method, scheduled for one node: two steps play at once, so a curation may be one step off policy.
 # It is `reasoning`, laid out as `alfworld_fast` is. Write its groups first.
-# Purpose: Reproduce the paper | The same method on one node | 8 GPUs | ?
+# Purpose: Reproduce the paper | The same method on one node | 8 GPUs | ~67 h
 defaults: [reasoning, _self_]
 executor:
   concurrency: 192  # every rollout of two steps has a request in flight

@@ -1,7 +1,8 @@
 """usage: skillos recipes [NAME]
 
 List the shipped recipes by purpose, with the hardware and the time that each needs. With a NAME, print that
-recipe's file. A time with ~ is an estimate, and one with ? has not been measured.
+recipe's file. A time with ~ is an estimate; on GPUs it is for the training alone, on H100s. A time with ? is
+unknown, since it depends on your data or has not been measured.
 """
 
 import re
