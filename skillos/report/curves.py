@@ -22,7 +22,7 @@ def section(view: View) -> dict[str, Any] | None:
 
 def _charts(view: View, rows: Sequence[Result]) -> list[Chart]:
     def along(value: Callable[[Record], float | None], bins: int, rows: Sequence[Result]) -> list[Series]:
-        arms = [row.arm for row in rows]
+        arms = [row.arm for row in rows if row.arm in view.arms]  # a pooled row has no streams of its own
         return [Series(a.method, view.colours[a.method], _binned(view.arms[a], value, bins)) for a in arms]
 
     played = [row for row in rows if row.played]

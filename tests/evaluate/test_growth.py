@@ -194,6 +194,13 @@ def test_curators_of_several_seeds_are_one_row_with_their_spread(tmp_path):
     assert both.difference == pytest.approx(0.35) and found.results[-1].ci_low < found.results[1].ci_low
 
 
+async def test_a_run_with_a_pooled_row_gets_its_report(tmp_path, oracle):
+    pooled = {"curators": {"a": {}, "b": {"temperature": 0.5}}, "pooled": {"both-seeds": ["a", "b"]}}
+    run = await evaluate(config(tmp_path, eval=pooled))
+    present(run.path)
+    assert "both-seeds" in (run.path / "report.html").read_text()
+
+
 async def test_separate_runs_are_paired_where_their_streams_match(tmp_path, capsys):
     runs = {"a": {}, "b": {"methods": ["skillos", "reasoningbank"]}, "c": {"executor": {"temperature": 0.1}}}
     paths = [(await evaluate(config(tmp_path / name, **keys))).path for name, keys in runs.items()]
