@@ -19,7 +19,7 @@ TITLE_FIELDS = ("title", "name", "skill_name")
 
 _HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
-_PURPOSE = re.compile(r"^(?:- )?(?:when[ _]to[ _](?:apply|use)|description): *(.+)", re.I | re.M)
+_PURPOSE = re.compile(r"^(?:- )?(?:when[\s_]to[\s_](?:apply|use)|description): *(.+)", re.I | re.M)
 _PROSE = re.compile(r"^(?!#)(?:[-*] +)?(?:\[[\w-]+\] *)?(.*[^\W\d_].*)", re.M)
 """A line with words, less the bullet or the id that starts it."""
 
