@@ -13,7 +13,7 @@ retrieval:  # BM25 recalls a skill for any shared word, and the curator would th
 curator:
   prompt: curator_mend
 rewards:
-  compression: 1  # a skill is a tenth of the budget, so one more must win a tenth of the probes
+  compression: 0.5  # a skill is a tenth of the prompt, so one more must win a twentieth of the tasks
 grouping:
   size: 4
   families: 2
