@@ -42,6 +42,8 @@ from skillos.methods.improve import kept_in
 from skillos.stream.call_cache import CachedExecutor, CallCache
 
 BUDGETS = (100, 200, 400, 800, 1200)
+GEPA = {"batch": 16, "val_tasks": 50}
+"""The best of ten pairs, from 3 to 64 and from 20 to 100, on seeds 1000 to 1007."""
 WIDE = {
     "categories": 30,
     "retrieval": {"k": 5},
@@ -173,7 +175,7 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("runs/bench_improve"))
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0, help="settings were chosen from seed 1000 on")
-    parser.add_argument("--gepa", type=json.loads, default={}, help="keys of method.gepa, as JSON")
+    parser.add_argument("--gepa", type=json.loads, default=GEPA, help="keys of method.gepa, as JSON")
     args = parser.parse_args()
     if args.part == "real":
         real(args.path, args.overrides, args.out)
