@@ -39,11 +39,12 @@ class Page:
 
     def curl(self, http):
         """The answer to the last request."""
+        recall_id = ""
         for curl in re.findall(r"^curl .*?$(?=\n\n|\n```)", self.text, re.MULTILINE | re.DOTALL):
-            _, url, *data = shlex.split(curl)
+            _, url, *data = shlex.split(curl.replace("ID_FROM_THE_REPLY", recall_id))
             path = url.removeprefix("localhost:8765")
             answer = http.post(path, json=json.loads(data[1])) if data else http.get(path)
-            answer.raise_for_status()
+            recall_id = answer.raise_for_status().json().get("recall_id", recall_id)
         return answer.json()
 
 
@@ -77,7 +78,8 @@ async def test_from_an_api_key_to_better_skills_that_are_served_beside_the_old(m
     assert "teams" in SkillRepo.load("better") and Path("from-logs").is_dir() and not SkillRepo.load("skills")
     assert {headers["Authorization"] for headers in server.headers} == {"Bearer secret"}
     with page.serving() as (http, _):
-        assert page.curl(http)["verdict"] == "unknown"
+        effect = page.curl(http)
+    assert effect["verdict"] == "unknown" and '"episodes": 1' in json.dumps(effect)
 
 
 def test_from_the_doctor_to_the_papers_table_a_sweep_and_an_export(monkeypatch, capsys):

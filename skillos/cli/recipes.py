@@ -2,7 +2,7 @@
 
 List the shipped recipes by purpose, with the hardware and the time that each needs. With a NAME, print that
 recipe's file. A time with ~ is an estimate; on GPUs it is for the training alone, on H100s. A time with ? is
-unknown, since it depends on your data or has not been measured.
+unknown, since it depends on your data or has not been measured. A _fast recipe takes fewer GPU-hours.
 """
 
 import re

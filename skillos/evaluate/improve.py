@@ -48,11 +48,12 @@ def check(config: Config, run: RunFolder, repo: Path, out: Path) -> None:
 def planned_work(config: Config) -> str:
     """The most that will be played, which is known before any model is asked."""
     env, limits = envs.make(**config.env), config.eval
-    tasks = sum(len(stream_of(env, config, env.split, number)[0]) for number in range(limits.seeds))
+    played = [task for number in range(limits.seeds) for task in stream_of(env, config, env.split, number)[0]]
     budgets = {"episodes": limits.build_episodes, "tokens": limits.build_tokens}
     search = " or ".join(f"{most:,} {unit}" for unit, most in budgets.items() if most)
     libraries = len({"none", *config.methods, *limits.libraries})
-    return f"The search stops at {search}. The test plays {tasks:,} tasks with each of {libraries} libraries."
+    test = f"{len(played):,} episodes on {len(set(played)):,} tasks with each of {libraries} libraries"
+    return f"The search stops at {search}. The test plays {test}."
 
 
 def write_folder(run: RunFolder, summary: Summary, repo: Path, out: Path) -> None:

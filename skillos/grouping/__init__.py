@@ -66,7 +66,8 @@ class Groups:
         if len(pools) < self.families:
             raise InputError(
                 f"too few training tasks for grouping.size={size}: that needs {self.families} of the"
-                f" families to have {self._share(size)} tasks, and {len(pools)} do"
+                f" families (kinds of task, such as categories) to have {self._share(size)} tasks, and"
+                f" {len(pools)} do; bring more, or lower grouping.size or grouping.families"
             )
         return pools
 

@@ -112,9 +112,9 @@ def test_the_writer_is_told_the_answer_of_a_failed_training_task(env, told, monk
     assert "right" not in Path("run/episodes.jsonl").read_text()
 
 
-async def answered(read, request):
+async def answered(read, request, write=lambda prompt: ""):
     read.append(request.messages[-1]["content"])
-    return Reply("")
+    return Reply(write(read[-1]))
 
 
 def test_it_finds_skills_that_help_few_of_the_tasks_that_recall_them(real_data):
@@ -122,6 +122,27 @@ def test_it_finds_skills_that_help_few_of_the_tasks_that_recall_them(real_data):
     wide += ["executor.agent._target_=benchmarks.scripted_routing.Discerning", "curator.custom.right=1"]
     cli.main(["improve", "repo=old", "out=new", *ARGS, *wide, "eval.seeds=1", "method.improve.steps=24"])
     assert len(SkillRepo.load("new")) >= 6  # probes at random keep about three
+
+
+def test_a_skill_is_tried_on_its_own_subject_when_a_rarer_word_links_its_source_to_others(monkeypatch):
+    subjects = ["card", "refund", "address", "mortgage", "app"]
+    rows = [f"Who takes case k{n} about a {subject}?,{subject}s\n" for n in range(20) for subject in subjects]
+    Path("tasks.csv").write_text("question,answer\n" + "".join(rows))
+
+    def write(prompt):
+        subject = prompt.rpartition("The right answer is: ")[2].partition("s\n")[0]
+        return insert(subject, f"Who takes a {subject}", f"{subject}s")
+
+    monkeypatch.setattr(Scripted, "generate", lambda self, request: answered([], request, write))
+    args = [f"executor.agent._target_={__name__}.Reader", "curator.custom._target_=tests.helpers.Scripted"]
+    cli.main(["improve", "repo=old", "out=new", "env=table", "env.path=tasks.csv", *args, "run.dir=run"])
+    assert {skill.name for skill in SkillRepo.load("new")} == set(subjects)
+
+
+class Reader(Unsure):
+    async def run(self, task, context, seed):
+        is_told = self.env.solution(task)[0] in [skill.body for skill in context.skills]
+        return Episode(task, (Turn("an answer", ""),), Outcome(is_told, float(is_told)))
 
 
 class Misled(Executor):

@@ -76,7 +76,10 @@ class RemoteModel:
     async def _generate(self, server: Server, request: Request) -> Reply:
         provider, context = await server.describe()
         if provider == "generic" and self.settings.provider == "auto":
-            _warn_once(f"{server.url} is of no known kind, so top_k and thinking are not sent; set provider")
+            _warn_once(
+                f"{server.url} is of no known kind, so top_k and thinking are not sent; set the role's"
+                " provider to its kind, or to `generic` if that is as you want it"
+            )
         room = await self._room(server, provider, context, request)
         send = partial(self._chat, server, provider)
         chat = await fitted(send, request, room, lambda: self._count_all(request))

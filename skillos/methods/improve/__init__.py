@@ -100,6 +100,8 @@ class _Search:
                 task = await self._next_task(unread)
                 unread.remove(task)
                 await self._read(task)
+            if unread:
+                console.print(f"{self.build.name}: stopped by method.improve.steps={self.method.steps}")
             if unread or len(self.kept) == kept_before:
                 return
 

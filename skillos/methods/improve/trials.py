@@ -1,7 +1,7 @@
 """Whether an edit beats no edit: both play tasks that it touches, a few at first and more if it leads.
 
 With several skills in a prompt, a new one touches most tasks and helps few, so a random sample would seldom
-show its use. It is tried on the tasks that are most like its source, and then on a few at random for harm.
+show its use. It is tried on the tasks that it seems meant for, and then on a few at random for harm.
 """
 
 import math
@@ -163,13 +163,16 @@ class Trials:
         return None
 
     async def _at_stake(self, edited: Candidate, unedited: Candidate, source: Task, count: int) -> list[Task]:
-        """The touched tasks nearest to the source and to each skill that goes. For a deletion, its own."""
+        """The touched tasks nearest to each changed skill and to the source. For a deletion, its own."""
         seed, gone = self._build.seed, unedited.skills - edited.skills
         if edited.only_deletes:  # BM25's weights shift too, and the tasks that this reorders are only noise
             fair = [task for task in self._pool if self._is_fair(task, source)]
             return [task for task in fair if gone & set((await unedited.recall(task, seed)).skills)]
+        added = sorted(skill.description for skill in edited.skills - unedited.skills)
+        removed = sorted(skill.description for skill in gone)
         found: list[Task] = []
-        for task in self._nearest_first([source.text, *sorted(skill.description for skill in gone)]):
+        # The source alone can mislead: its rarest word, such as a name, may be no part of the lesson.
+        for task in self._nearest_first([*added, *removed, source.text]):
             if len(found) == count:
                 break
             is_touched = (await edited.recall(task, seed)).text != (await unedited.recall(task, seed)).text
