@@ -1,6 +1,6 @@
 # Not the paper's method: the small curator learns what to keep, in a library that holds a tenth of the stream.
 # Give a table of messages and their true categories as `env.path`, or leave it out for the built-in one.
-# Purpose: Train a small curator | Learn what to keep, on true labels | CPU | ~30 min on one core
+# Purpose: Train a small curator | Learn what to keep, on true labels | CPU | ~40 min on one core
 defaults: [quickstart, _self_]
 env:
   name: tickets

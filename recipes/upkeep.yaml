@@ -1,7 +1,7 @@
 # Not the paper's method: the small curator learns to mend and prune, on streams in which every category moves
 # to another team once. Give a table of messages and categories as `env.path`, or leave it out for the built-in
 # one. It needs the extra `embed`.
-# Purpose: Train a small curator | Learn to mend skills that have gone wrong | CPU | ~30 min
+# Purpose: Train a small curator | Learn to mend skills that have gone wrong | CPU | ~40 min on one core
 defaults: [quickstart, _self_]
 env:
   moves: 1

@@ -131,7 +131,8 @@ class ExecutorRole(Role):
 class CuratorRole(Role):
     temperature: NonNegativeFloat = 1.0
     prompt: str = "curator"
-    """`curator` (the paper's contents), `curator_brief` (for small models), or a template file."""
+    """`curator` (the paper's contents), `curator_brief` (to train a small model), `routing/curator` (to
+    prompt one on routing, with `constrained=true`), or a template file."""
     constrained: bool | None = None
     """Hold each reply to valid skills or an explicit `no_edit`, and say what the agent does. False is the
     paper's curator. Default: true with the prompt `curator`, except in training, which rewards the form."""
