@@ -35,10 +35,8 @@ class Probe(Generic[T]):
 
 @dataclass(frozen=True)
 class Comparison(Generic[T]):
-    touched: int
-    """The tasks of the pool for which the candidates do not all recall the same."""
     share: float
-    """The same, as a share of the pool."""
+    """Of the pool: the tasks for which the candidates do not all recall the same."""
     probes: list[list[Probe[T]]]
     """By candidate. All have the same tasks."""
     fresh: list[T]
@@ -86,7 +84,7 @@ class Prober(Generic[T]):
             return await together(self._probe(task, touched[task][number], fresh) for task in drawn)
 
         probes = await together(map(probes_of, range(len(candidates))))
-        return Comparison(len(touched), len(touched) / max(len(pool), 1), probes, fresh)
+        return Comparison(len(touched) / max(len(pool), 1), probes, fresh)
 
     async def _recall(self, candidates: Sequence[Method], task: Task) -> list[Context]:
         seed = seeds.derive(self._seed, "recall", task.id)

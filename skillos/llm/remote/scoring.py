@@ -84,7 +84,7 @@ def _ranker(server: Server, settings: Role, need: str) -> Ranker:
 
 
 async def _read(server: Server, settings: Role, forks: Sequence[Fork]) -> list[Logprobs]:
-    """Forks that want the same tokens share a request, which halves what each costs vLLM's API process."""
+    """Forks that want the same tokens share a request, which spares vLLM's API process some work."""
     batches = list(grouped(forks, lambda fork: fork.wanted).values())
     answers = await together(_read_batch(server, settings, batch) for batch in batches)
     found = dict(zip(chain(*batches), chain(*answers), strict=True))

@@ -7,6 +7,7 @@ show its use. It is tried on the tasks that it seems meant for, and then on a fe
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, zip_longest
 from typing import TypeVar
 
@@ -102,7 +103,7 @@ class Evidence:
 class Trials:
     def __init__(self, build: BuildContext, pool: Sequence[Task], most_probes: int) -> None:
         self._build, self._pool, self._most = build, pool, most_probes
-        self._goals = {task: build.goal(task) for task in pool}
+        self._goal = cache(build.goal)
         self._index = Index({str(number): task.text for number, task in enumerate(pool)})
         self._failed: dict[Task, set[str]] = {}
         """By task, the recalled texts with which it has failed."""
@@ -188,7 +189,7 @@ class Trials:
 
     def _is_fair(self, probe: Task, source: Task) -> bool:
         """On a task with the same goal as the source, copying the answer would win."""
-        return self._goals[probe] != self._build.goal(source)
+        return self._goal(probe) != self._goal(source)
 
     async def _evidence(
         self, edited: Candidate, unedited: Candidate, tasks: list[Task], count: int
@@ -209,9 +210,9 @@ class Trials:
         episode, replayer = await self.episode(task, context), self._replayer
         if not (episode and replayer):
             return float(won(episode)) if episode else None
-        question, cache = ("replay", task.id, context.text), self._build.cache
+        question, paid = ("replay", task.id, context.text), self._build.cache
         replay = await self._guarded(
-            task, context, lambda: cache.once(question, lambda: replayer(task, context), _replays)
+            task, context, lambda: paid.once(question, lambda: replayer(task, context), _replays)
         )
         return replay.score if replay else None
 

@@ -105,7 +105,7 @@ class Branches(Estimator):
         own = await together(
             self.player.score(r, self._own, seeds.derive(seed, n)) for n, r in enumerate(records)
         )
-        found = Comparison[Played](0, 0, [[] for _ in candidates], [])
+        found = Comparison[Played](0, [[] for _ in candidates], [])
 
         async def probe(_: Record) -> None:
             nonlocal found
