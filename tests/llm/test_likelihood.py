@@ -54,10 +54,14 @@ class Vllm(Mock):
         return web.json_response({"choices": choices[::-1]})  # the API promises no order
 
     def choice(self, body, index):
-        row = forward(self.model, body["prompt"][index])[-1]
-        picked = max(body["allowed_token_ids"], key=row.__getitem__)
-        listed = {f"token_id:{t}": row[t].item() for t in [picked, *row.topk(body["logprobs"])[1].tolist()]}
-        return {"index": index, "logprobs": {"top_logprobs": [listed]}}
+        tokens, found = list(body["prompt"][index]), {"tokens": [], "top_logprobs": []}
+        for _ in range(body["max_tokens"]):
+            row = forward(self.model, tokens)[-1]
+            tokens.append(picked := max(body["allowed_token_ids"], key=row.__getitem__))
+            listed = [picked, *row.topk(body["logprobs"])[1].tolist()]
+            found["tokens"].append(f"token_id:{picked}")
+            found["top_logprobs"].append({f"token_id:{token}": row[token].item() for token in listed})
+        return {"index": index, "logprobs": found}
 
 
 @asynccontextmanager
@@ -184,8 +188,17 @@ async def test_a_server_chooses_and_scores_alike_however_few_tokens_it_lists(mod
     assert theirs.usage == ours.usage
     for one, other in zip(theirs.likelihoods, ours.likelihoods, strict=True):
         assert (one.logprob, one.greedy) == (pytest.approx(other.logprob, abs=0.06), other.greedy)
-    assert all(body["max_tokens"] == 1 and "prompt_logprobs" not in body for body in mock.bodies)
+    assert all("prompt_logprobs" not in body for body in mock.bodies)
     assert any(len(body["prompt"]) > 1 for body in mock.bodies)
+
+
+@pytest.mark.parametrize(("text", "keeps_to_it"), [("aaaaaa", True), ("drawer", False)])
+async def test_a_word_takes_one_request_unless_the_server_strays_from_it(model, text, keeps_to_it):
+    targets = [Target(ASKED, "", text)]
+    [theirs] = (await served_scores(mock := Vllm(model), targets)).likelihoods
+    [ours] = (await model.score(targets)).likelihoods
+    assert theirs.logprob == pytest.approx(ours.logprob, abs=1e-4)
+    assert (len(mock.bodies) == 1) == keeps_to_it
 
 
 async def test_what_cannot_score_is_refused_by_name(model):
