@@ -69,9 +69,8 @@ def overridden(schema: type[S], stored: dict[str, Any], args: Sequence[str]) -> 
 def eval_recipe(args: Sequence[str]) -> str | None:
     """An evaluation's default. The quickstart's small executor suits routing alone."""
     chosen = dict(map(split, args))
-    return (
-        "quickstart" if chosen.get("env", "routing") == "routing" and "env._target_" not in chosen else None
-    )
+    env = chosen.get("env.name", chosen.get("env", "routing"))
+    return "quickstart" if env == "routing" and "env._target_" not in chosen else None
 
 
 def _folders(pairs: Pairs, schema: type[Settings]) -> list[Path]:

@@ -193,3 +193,9 @@ def our_reply(fields):
     episode = Episode(Task("0", fields["task"]), (Turn("heat egg", "It is hot."),))
     assert episode.trajectory == fields["trajectory"]
     return asyncio.run(api.load_curator("curator", temperature=0).curate(episode, Verdict(True), [], 0)).text
+
+
+@pytest.mark.parametrize("key", ["env", "env.name"])
+def test_only_routing_is_evaluated_with_the_quickstarts_settings_by_default(key):
+    assert api.evaluation_config([f"{key}=table"]).env == {"name": "table"}
+    assert api.evaluation_config([f"{key}=routing"]).recipe == "quickstart"
