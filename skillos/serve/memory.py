@@ -74,7 +74,7 @@ class FolderMemory:
             if all(self.folder.current(name) == original.get(name) for name in touched):
                 prompt = "\n".join(message["content"] for each in asked for message in each.messages)
                 whole = [skill for skill in shown if skill.prompt_text in prompt or not asked]
-                edits = permitted(self.folder, lesson.edits, whole, self._retirable())
+                edits = permitted(self.folder, lesson.edits, whole, self._own_listed())
                 return Proposal(lesson.reply, list(writing.changes(self.folder, edits, self._review)))
 
     def _fork(self, redactor: Redactor) -> Keeping:
@@ -85,8 +85,8 @@ class FolderMemory:
             vars(method).update(usage={}, library_index=lambda: index, repo_tokens=lambda: 0)
         return method
 
-    def _retirable(self) -> Collection[str]:
-        """Under a size limit the curator sees a list of all skills, and may delete its own unread."""
+    def _own_listed(self) -> Collection[str]:
+        """Under a size limit the curator sees a list of all skills, and may merge or delete its own."""
         return eviction.curators_own(self._library) if self.method.kit.config.library.max_tokens else ()
 
 

@@ -1,5 +1,7 @@
 """`library.max_tokens` in a served folder."""
 
+import pytest
+
 from tests.helpers import content, delete, insert, update
 from tests.serve.support import write
 
@@ -40,6 +42,17 @@ async def test_what_a_person_wrote_edited_or_locked_is_never_evicted(served, tmp
     )
     assert (await server.tell(recall_id="r1.edited"))["edits"][0]["ok"]
     assert names(tmp_path) == ["by-hand", "edited", "locked"]
+
+
+@pytest.mark.parametrize(("limit", "merged"), [(1000, True), (None, False)])
+async def test_under_a_limit_the_curator_may_rewrite_its_own_unread_skill(served, tmp_path, limit, merged):
+    by_hand = write(tmp_path, "by-hand", content("Use for taxes", "Add up."))
+    rewrites = [update(name, new_content=content(body="Merged.")) for name in ("mine", "by-hand")]
+    server = served([insert("mine", "Use for tyres"), "".join(rewrites)], library={"max_tokens": limit})
+    await server.tell()
+    assert [edit["ok"] for edit in (await server.tell())["edits"]] == [merged, False]
+    assert ("Merged." in (tmp_path / "mine/SKILL.md").read_text()) == merged
+    assert "Add up." in by_hand.read_text()
 
 
 async def test_the_curator_sees_every_skills_uses_and_may_retire_its_own_unread(served, tmp_path):

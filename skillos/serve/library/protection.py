@@ -13,11 +13,11 @@ _GRANT = re.compile(r"""\b(allowed.?tools|hooks)["']?\s*:""", re.IGNORECASE)
 
 
 def permitted(
-    folder: Folder, edits: Iterable[Edit], shown: Collection[Skill], retirable: Collection[str]
+    folder: Folder, edits: Iterable[Edit], shown: Collection[Skill], listed: Collection[str]
 ) -> Iterator[Edit]:
     """The edits, each with an error if it may not be made.
 
-    `shown` has the skills that were read whole. Those named in `retirable` may be deleted unread.
+    `shown` has the skills that were read whole. Those named in `listed` may be changed unread.
     """
     written: dict[str, Skill | None] = {}  # a reply may edit what it has just written
 
@@ -28,7 +28,7 @@ def permitted(
         (old, new), error = edit.names, edit.error
         if old and edit.before != written.get(old):
             reason = protection(folder, old) if old in folder.repo else None
-            is_known = edit.before in shown or (not new and old in retirable)
+            is_known = edit.before in shown or old in listed
             if not reason and not (is_known and edit.before == present(old)):
                 reason = "was not shown whole to the curator"
             error = error or (reason and f"{old} {reason}")
