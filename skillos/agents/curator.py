@@ -13,6 +13,7 @@ from skillos.llm.prompt import Prompt
 from skillos.llm.tool_messages import Tool, as_text, how_to_call, tool_lines
 from skillos.skills import Skill
 from skillos.skills.calls import quote_copies
+from skillos.skills.skill import portable_name, slug
 from skillos.skills.tools import ALL_TOOLS, TOOLS, constrained_tools
 
 TOOL_LINES = tool_lines(TOOLS)
@@ -40,6 +41,11 @@ class LibraryIndex:
     skills: Sequence[IndexEntry]
     """Oldest first. A list that is too long for the prompt loses its end."""
     unlisted: int = 0
+
+    def find(self, name: str) -> IndexEntry | None:
+        """The skill that a call with this name would change."""
+        names = {name, portable_name(name)} if slug(name) else set()
+        return next((entry for entry in self.skills if entry.name in names), None)
 
     def first(self, count: int) -> "LibraryIndex":
         return replace(self, skills=self.skills[:count], unlisted=len(self.skills[count:]))

@@ -57,7 +57,7 @@ class WarmStart(Settings):
     learning_rate: PositiveFloat = 1e-5
     """Its peak; it falls linearly to zero."""
     calls: list[Literal["insert", "update", "delete"]] = Field(default=["insert"], min_length=1)
-    """The calls that the environment's examples show. Each is drawn at random, whatever the episode."""
+    """The calls that the environment's examples show. Each is drawn at random, whatever the result."""
     path: Path | None = None
     """JSON Lines of `messages` that end with the curator's reply. Default: the environment's examples."""
 

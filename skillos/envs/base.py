@@ -18,7 +18,7 @@ from skillos.envs.game import Game, Task, Transcript, WatchedGame, followed, wat
 from skillos.errors import Fault, InputError
 from skillos.llm import Model
 from skillos.llm.roles import Models
-from skillos.skills import Skill
+from skillos.skills import Edit, Skill, SkillRepo
 from skillos.skills.calls import tagged_action
 
 STOP_SECONDS = 5
@@ -191,10 +191,8 @@ class Env(ABC):
         """A skill that shows a warm start the form to write in, with no hint of how to solve `task`."""
         return None
 
-    def example_reply(
-        self, task: Task, actions: Sequence[str], updated: Skill | None, seed: int
-    ) -> Skill | None:
-        """In place of `example_skill`, where the example depends on the executor's `actions` or `updated`."""
+    def example_reply(self, task: Task, actions: Sequence[str], library: SkillRepo, seed: int) -> Edit | None:
+        """In place of `example_skill`, where the example depends on the executor's `actions` or `library`."""
         return None
 
     def fetch(self) -> None:

@@ -79,11 +79,14 @@ async def example_call(player: Player, number: int) -> Demonstration:
     verdict = await player.judge(episode, seed)
     blind = replace(episode, outcome=None)
     request = method.curator.request(blind, verdict, context.skills, seed, method.library_index())
-    kind = seeds.rng(seed, "call").choice(config.train.warm_start.calls) if context.skills else "insert"
-    updated = context.skills[0] if kind == "update" else None
-    reply = player.env.example_reply(tasks[-1], episode.actions, updated, seed)
-    name = reply.name if reply else _name(kind, new, context.skills)
-    return Demonstration(list(request.messages), _call(kind, name, reply or new))
+    calls, rng = config.train.warm_start.calls, seeds.rng(seed, "call")
+    edit = player.env.example_reply(tasks[-1], episode.actions, method.repo, seed)
+    if edit and edit.after:
+        on_stored = [call for call in calls if call != "insert"]
+        kind = rng.choice(on_stored) if edit.before and on_stored else "insert"
+        return Demonstration(list(request.messages), _call(kind, edit.after.name, edit.after))
+    kind = rng.choice(calls) if context.skills else "insert"
+    return Demonstration(list(request.messages), _call(kind, _name(kind, new, context.skills), new))
 
 
 async def example_skill(player: Player, task: Task, seed: int) -> Skill:

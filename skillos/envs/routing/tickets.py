@@ -8,7 +8,8 @@ from typing import ClassVar
 from skillos.core import seeds
 from skillos.envs.game import Task
 from skillos.envs.routing import Routing
-from skillos.skills import Skill
+from skillos.skills import Edit, Skill, SkillRepo
+from skillos.skills.skill import portable_name
 
 
 @dataclass(kw_only=True)
@@ -23,18 +24,22 @@ class Tickets(Routing):
         return tuple(sorted(self._teams.values()))
 
     def example_skill(self, task: Task, seed: int) -> Skill:
-        """For the library in a warm start's prompt. It is right or wrong with equal odds."""
-        rng = seeds.rng(seed)
-        team = rng.choice([self._team(task), rng.choice(self.teams)])
-        return Skill.create(team, task.text[:200], self.advice([team]))
+        """For the library in a warm start's prompt."""
+        return Skill.create(self._team(task), task.text[:200], self.advice([self._team(task)]))
 
-    def example_reply(self, task: Task, actions: Sequence[str], updated: Skill | None, seed: int) -> Skill:
-        """Names the executor's team or the feedback's with equal odds, in a description of any length."""
+    def example_reply(self, task: Task, actions: Sequence[str], library: SkillRepo, seed: int) -> Edit:
+        """Each choice has equal odds: the executor's team or the feedback's, to cut the message, to merge."""
         rng, message = seeds.rng(seed), " ".join(task.text[:200].split())
         team = rng.choice([*actions[:1], self._team(task)])
-        descriptions = [message, _opening(message)]
-        descriptions += [f"{_opening(updated.description)} {_opening(message)}"] if updated else []
-        return Skill(team, rng.choice(descriptions), self.advice([team]))
+        description = rng.choice([message, _opening(message)])
+        stored = library.get(portable_name(self._team(task)))
+        if stored and rng.random() < 0.5:
+            description += f" Earlier: {_opening(stored.description)}"
+        return Edit(
+            "update_skill" if stored else "insert_skill",
+            stored,
+            Skill(team, description, self.advice([team])),
+        )
 
     @cached_property
     def _teams(self) -> dict[str, str]:
@@ -46,4 +51,4 @@ class Tickets(Routing):
 
 def _opening(text: str) -> str:
     """A small model learns to stop early far sooner than to pick out key words."""
-    return " ".join(text.split()[:6])
+    return " ".join(text.split()[:10])
