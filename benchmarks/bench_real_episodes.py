@@ -36,8 +36,8 @@ COMMON = [
     "train.epochs=4",
 ]
 ARMS = {"paper": ["train.estimator=rollout", "train.credit=step"], "branch": ["train.estimator=branch"]}
-EVERY = {"paper": 3, "branch": 1}
-"""Steps between two validations."""
+EVERY = 3
+"""Steps between two validations. One step gains less than the noise, which would pass for levelling off."""
 STREAMS = {"val": 4, "test": 6}
 LEVEL = 0.02
 """A curve has levelled off when it gains less than this, or is this close to the rule."""
@@ -99,13 +99,13 @@ def curve(runs: Sequence[Run], steps: Sequence[int]) -> list[tuple[float, float]
 
 def until_level(runs: Sequence[Run]) -> list[int]:
     """The steps that were validated. The first gain may be slow to come, so there are at least two."""
-    rule, every = fmean(run.success("val", 0, "ceiling") for run in runs), EVERY[runs[0].arm]
-    steps = [0, every, 2 * every]
+    rule = fmean(run.success("val", 0, "ceiling") for run in runs)
+    steps = [0, EVERY, 2 * EVERY]
     while True:
         *earlier, last = (success for _, success in curve(runs, steps))
         if last < max(earlier) + LEVEL or last > rule - LEVEL:
             return steps
-        steps.append(steps[-1] + every)
+        steps.append(steps[-1] + EVERY)
 
 
 def tokens_to_reach(points: Sequence[tuple[float, float]], target: float) -> float:
