@@ -2,8 +2,8 @@
 
     python benchmarks/bench_real_episodes.py env.path=banking77/train.csv [KEY=VALUE ...] [--out FOLDER]
 
-At each seed both arms start from one warm start, whose tokens are counted, and train on the same groups. An
-arm is validated at even intervals, and trains until its mean over the seeds stops rising or reaches the
+At each seed all arms start from one warm start, whose tokens are counted. An arm is validated at even
+intervals, and trains until its mean over the seeds stops rising or reaches the
 hand-written rule's. Its best step is then tested, once. The ratio compares the tokens at which the two mean
 validation curves first reach the paper's best, and its interval is a jackknife over the trainings.
 Work in --out is reused.
@@ -30,12 +30,12 @@ COMMON = [
     "env.seed=1",
     "env.stream_categories=2",
     f"curator.prompt={Path(__file__).resolve().with_name('curator_feedback.jinja')}",
-    "grouping.size=10",
-    "grouping.families=5",
-    "train.groups=1",
     "train.epochs=4",
 ]
-ARMS = {"paper": ["train.estimator=rollout", "train.credit=step"], "branch": ["train.estimator=branch"]}
+ROLLOUT = ["train.estimator=rollout", "train.credit=step"]
+LONG_GROUPS = ["grouping.size=10", "grouping.families=5", "train.groups=1"]
+ARMS = {"paper": [*ROLLOUT, *LONG_GROUPS], "short": ROLLOUT, "branch": []}
+"""`branch` keeps the quickstart's groups of two tasks. `short` shows what those groups alone are worth."""
 EVERY = 3
 """Steps between two validations. One step gains less than the noise, which would pass for levelling off."""
 STREAMS = {"val": 4, "test": 6}
@@ -92,18 +92,21 @@ class Run:
         return self.out / f"seed-{self.seed}" / (f"{self.arm}-{step}" if step else "warm")
 
 
+Arms = dict[str, list[Run]]
+
+
 def curve(runs: Sequence[Run], steps: Sequence[int]) -> list[tuple[float, float]]:
     """The mean tokens and validation success at each step."""
     return [(fmean(r.tokens(s) for r in runs), fmean(r.success("val", s) for r in runs)) for s in steps]
 
 
 def until_level(runs: Sequence[Run]) -> list[int]:
-    """The steps that were validated. The first gain may be slow to come, so there are at least two."""
+    """The steps that were validated. The first gain may be slow to come, so it has two intervals."""
     rule = fmean(run.success("val", 0, "ceiling") for run in runs)
-    steps = [0, EVERY, 2 * EVERY]
+    steps = [0, EVERY]
     while True:
         *earlier, last = (success for _, success in curve(runs, steps))
-        if last < max(earlier) + LEVEL or last > rule - LEVEL:
+        if last > rule - LEVEL or (earlier[1:] and last < max(earlier) + LEVEL):
             return steps
         steps.append(steps[-1] + EVERY)
 
@@ -116,17 +119,17 @@ def tokens_to_reach(points: Sequence[tuple[float, float]], target: float) -> flo
     raise ValueError("the curve never reaches the target")
 
 
-def log_ratio(arms: dict[str, list[Run]], steps: dict[str, list[int]], without: int | None = None) -> float:
-    """If `branch` levels off lower than the paper's arm, the two are compared at its level."""
-    curves = {arm: curve([r for r in runs if r.seed != without], steps[arm]) for arm, runs in arms.items()}
-    target = min(max(success for _, success in points) for points in curves.values())
-    return math.log(tokens_to_reach(curves["paper"], target) / tokens_to_reach(curves["branch"], target))
+def log_ratio(arms: Arms, steps: dict[str, list[int]], rival: str, without: int | None = None) -> float:
+    """The two are compared at the lower of the levels that they reach."""
+    theirs, ours = (curve([r for r in arms[a] if r.seed != without], steps[a]) for a in (rival, "branch"))
+    target = min(max(success for _, success in points) for points in (theirs, ours))
+    return math.log(tokens_to_reach(theirs, target) / tokens_to_reach(ours, target))
 
 
-def ratio(arms: dict[str, list[Run]], steps: dict[str, list[int]]) -> str:
-    left_out = [log_ratio(arms, steps, run.seed) for run in arms["paper"]]
+def ratio(arms: Arms, steps: dict[str, list[int]], rival: str) -> str:
+    left_out = [log_ratio(arms, steps, rival, run.seed) for run in arms[rival]]
     dof = len(left_out) - 1
-    found = Estimate(log_ratio(arms, steps), math.sqrt(dof) * pstdev(left_out), dof)
+    found = Estimate(log_ratio(arms, steps, rival), math.sqrt(dof) * pstdev(left_out), dof)
     low, high = found.interval(-math.inf, math.inf)
     return f"{math.exp(found.mean):.1f} ({math.exp(low):.1f} to {math.exp(high):.1f})"
 
@@ -145,9 +148,11 @@ def main() -> None:
         tested[arm] = [run.success("test", best) for run in runs]
         found = {"tokens and validation": [(round(t), round(s, 3)) for t, s in points], "tested step": best}
         print(json.dumps({"arm": arm, **found, "test by seed": [round(s, 3) for s in tested[arm]]}))
-    leads = [ours - theirs for ours, theirs in zip(tested["branch"], tested["paper"], strict=True)]
-    lead = over_streams(leads, range(args.seeds))
-    print(f"test lead of branch: {lead.mean:+.1%} ± {lead.margin():.1%}; ratio: {ratio(arms, steps)}")
+    for rival in ("paper", "short"):
+        leads = [ours - theirs for ours, theirs in zip(tested["branch"], tested[rival], strict=True)]
+        lead = over_streams(leads, range(args.seeds))
+        print(f"branch against {rival}: {lead.mean:+.1%} ± {lead.margin():.1%} on the test")
+        print(f"ratio of tokens: {ratio(arms, steps, rival)}")
 
 
 if __name__ == "__main__":

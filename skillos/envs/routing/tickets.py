@@ -16,7 +16,10 @@ from skillos.skills.skill import portable_name
 class Tickets(Routing):
     """The executor chooses among all of the table's categories, so what is learnt routes real messages."""
 
-    about: ClassVar = "An agent sends each customer message to the team for its subject."
+    about: ClassVar = (
+        "An agent sends each customer message to the team for its subject. It cannot answer the customer, so "
+        'all that helps it is a short rule with the exact name of the team, as in "Send to team power_bill."'
+    )
     tools: ClassVar = {"route": "answer with one team's name"}
 
     @cached_property
