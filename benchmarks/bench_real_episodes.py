@@ -2,11 +2,11 @@
 
     python benchmarks/bench_real_episodes.py env.path=banking77/train.csv [KEY=VALUE ...] [--out FOLDER]
 
-At each seed all arms start from one warm start, whose tokens are counted. An arm is validated at even
-intervals, and trains until its mean over the seeds stops rising or reaches the
-hand-written rule's. Its best step is then tested, once. The ratio compares the tokens at which the two mean
-validation curves first reach the paper's best, and its interval is a jackknife over the trainings.
-Work in --out is reused.
+At each seed all arms start from one warm start, whose tokens are counted, and are validated at even
+intervals. The paper's arm trains until its mean over the seeds stops rising or nears the hand-written rule's.
+`branch` trains until it reaches the paper's best, or stops rising. Each arm's best step is then tested, once.
+The ratio compares the tokens at which the two mean validation curves first reach the lower of their bests,
+and its interval is a jackknife over the trainings. Work in --out is reused.
 """
 
 import argparse
@@ -35,7 +35,8 @@ COMMON = [
 ROLLOUT = ["train.estimator=rollout", "train.credit=step"]
 LONG_GROUPS = ["grouping.size=10", "grouping.families=5", "train.groups=1"]
 ARMS = {"paper": [*ROLLOUT, *LONG_GROUPS], "short": ROLLOUT, "branch": []}
-"""`branch` keeps the quickstart's groups of two tasks. `short` shows what those groups alone are worth."""
+"""`branch` keeps the quickstart's groups of two tasks. `short` is the control for that: the paper's estimator
+on the same groups, for as many steps."""
 EVERY = 3
 """Steps between two validations. One step gains less than the noise, which would pass for levelling off."""
 STREAMS = {"val": 4, "test": 6}
@@ -100,15 +101,22 @@ def curve(runs: Sequence[Run], steps: Sequence[int]) -> list[tuple[float, float]
     return [(fmean(r.tokens(s) for r in runs), fmean(r.success("val", s) for r in runs)) for s in steps]
 
 
-def until_level(runs: Sequence[Run]) -> list[int]:
+def until_level(runs: Sequence[Run], enough: float) -> list[int]:
     """The steps that were validated. The first gain may be slow to come, so it has two intervals."""
-    rule = fmean(run.success("val", 0, "ceiling") for run in runs)
     steps = [0, EVERY]
     while True:
         *earlier, last = (success for _, success in curve(runs, steps))
-        if last > rule - LEVEL or (earlier[1:] and last < max(earlier) + LEVEL):
+        if last >= enough or (earlier[1:] and last < max(earlier) + LEVEL):
             return steps
         steps.append(steps[-1] + EVERY)
+
+
+def trained(arms: Arms) -> dict[str, list[int]]:
+    rule = fmean(run.success("val", 0, "ceiling") for run in arms["paper"])
+    steps = until_level(arms["paper"], rule - LEVEL)
+    best = max(success for _, success in curve(arms["paper"], steps))
+    fewer = until_level(arms["branch"], best)
+    return {"paper": steps, "short": fewer, "branch": fewer}
 
 
 def tokens_to_reach(points: Sequence[tuple[float, float]], target: float) -> float:
@@ -119,17 +127,16 @@ def tokens_to_reach(points: Sequence[tuple[float, float]], target: float) -> flo
     raise ValueError("the curve never reaches the target")
 
 
-def log_ratio(arms: Arms, steps: dict[str, list[int]], rival: str, without: int | None = None) -> float:
-    """The two are compared at the lower of the levels that they reach."""
-    theirs, ours = (curve([r for r in arms[a] if r.seed != without], steps[a]) for a in (rival, "branch"))
-    target = min(max(success for _, success in points) for points in (theirs, ours))
-    return math.log(tokens_to_reach(theirs, target) / tokens_to_reach(ours, target))
+def log_ratio(arms: Arms, steps: dict[str, list[int]], without: int | None = None) -> float:
+    paper, branch = (curve([r for r in arms[a] if r.seed != without], steps[a]) for a in ("paper", "branch"))
+    target = min(max(success for _, success in points) for points in (paper, branch))
+    return math.log(tokens_to_reach(paper, target) / tokens_to_reach(branch, target))
 
 
-def ratio(arms: Arms, steps: dict[str, list[int]], rival: str) -> str:
-    left_out = [log_ratio(arms, steps, rival, run.seed) for run in arms[rival]]
+def ratio(arms: Arms, steps: dict[str, list[int]]) -> str:
+    left_out = [log_ratio(arms, steps, run.seed) for run in arms["paper"]]
     dof = len(left_out) - 1
-    found = Estimate(log_ratio(arms, steps, rival), math.sqrt(dof) * pstdev(left_out), dof)
+    found = Estimate(log_ratio(arms, steps), math.sqrt(dof) * pstdev(left_out), dof)
     low, high = found.interval(-math.inf, math.inf)
     return f"{math.exp(found.mean):.1f} ({math.exp(low):.1f} to {math.exp(high):.1f})"
 
@@ -141,7 +148,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
     arms = {arm: [Run(args.out, args.overrides, arm, seed) for seed in range(args.seeds)] for arm in ARMS}
-    steps, tested = {arm: until_level(runs) for arm, runs in arms.items()}, {}
+    steps, tested = trained(arms), {}
     for arm, runs in arms.items():
         points = curve(runs, steps[arm])
         best = max(zip(steps[arm], points, strict=True), key=lambda pair: pair[1][1])[0]
@@ -152,7 +159,7 @@ def main() -> None:
         leads = [ours - theirs for ours, theirs in zip(tested["branch"], tested[rival], strict=True)]
         lead = over_streams(leads, range(args.seeds))
         print(f"branch against {rival}: {lead.mean:+.1%} ± {lead.margin():.1%} on the test")
-        print(f"ratio of tokens: {ratio(arms, steps, rival)}")
+    print(f"the paper's tokens over those of branch: {ratio(arms, steps)}")
 
 
 if __name__ == "__main__":
