@@ -139,14 +139,16 @@ class _Launch:
                 f"{role_key(role)}.base_url={json.dumps(urls.pop(None))}",
                 f"{role_key(role)}.api_key_env={LAUNCH_KEY}",
             ]
-            overrides += _row_overrides(self.config, role, urls) if urls else []
+            others = [] if self.training else servers.other_models(self.config, role)
+            if others:
+                overrides += _row_overrides(self.config, role, {label: urls.get(label) for label in others})
         if self.command == "train" and self.config.backend == "verl" and self.plan.gpus:
             overrides += [f"verl.nodes={len(self.plan.nodes)}", f"verl.gpus_per_node={len(self.plan.gpus)}"]
         return overrides
 
 
-def _row_overrides(config: Config, role: str, urls: Mapping[str | None, list[str]]) -> list[str]:
-    """Give `eval.curators` or `eval.executors` their servers. Their other keys stay off the command line."""
+def _row_overrides(config: Config, role: str, urls: Mapping[str, list[str] | None]) -> list[str]:
+    """Give further curators or executors their servers, or none. Other keys stay off the command line."""
     key, rows = f"eval.{role}s", servers.further_rows(config, role)
     # They may have been given as a list of models, which cannot be merged with keys and so is replaced.
     only_models = all(keys.keys() == {"model"} for keys in rows.values())

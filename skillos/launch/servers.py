@@ -1,7 +1,6 @@
 """The model servers that a run needs, and the command that starts each."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +30,8 @@ LIBRARY_CONTEXT = 65_536
 """The context of an evaluation's executor, where its model allows. ASSAY shows it a whole library."""
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The values of `--max-lora-rank` that vLLM takes."""
+CPU_TOKENS = 16_384
+"""llama.cpp runs as many requests at once as fit in this many tokens."""
 SHARED_MEMORY = 0.45
 """The share of a GPU's memory that a server takes when the trainer uses it too."""
 
@@ -94,8 +95,8 @@ class ServedOnCpu(ServedModel):
 
     def __post_init__(self) -> None:
         key = f"launch.servers.{self.role}.gguf"
-        if self.trained_rank or self.label:
-            raise InputError(f"{key} is one frozen model, and cannot serve a further one or one in training")
+        if self.trained_rank:
+            raise InputError(f"{key} is a frozen model, and cannot serve one in training")
         if not (self.settings.gguf and self.settings.gguf.is_file()):
             raise InputError(f"{key}={self.settings.gguf}: there is no such file")
 
@@ -108,7 +109,10 @@ class ServedOnCpu(ServedModel):
 
     def command(self, config: Config, host: str, port: int) -> list[str]:
         command = [self.program(config), "--model", str(self.settings.gguf), "--alias", self.model]
-        command += ["--host", host, "--port", str(port), "--ctx-size", str(self.context), "--jinja"]
+        command += ["--host", host, "--port", str(port), "--jinja"]
+        # Left to itself it runs four requests in the room of one, and fails them all when that is full.
+        slots = max(1, CPU_TOKENS // self.context)
+        command += ["--parallel", str(slots), "--ctx-size", str(slots * self.context)]
         return [*command, *self.settings.args]
 
 
@@ -148,11 +152,19 @@ def _served(config: Config, role: str, training: bool, label: str | None = None)
     return (ServedOnCpu if settings.gguf else ServedModel)(role, model, settings, tokens, label, rank)
 
 
-def _further(config: Config, role: str) -> Iterator[ServedModel]:
-    """An evaluation's further curators or executors, where they name another model and no server."""
-    for label, keys in further_rows(config, role).items():
-        if keys.get("model") not in (None, config.section(role).model) and "base_url" not in keys:
-            yield _served(varied(config, role, label), role, False, label)
+def _further(config: Config, role: str) -> list[ServedModel]:
+    if config.launch.servers[role].gguf:  # the file is one model, so the others run in the command's process
+        return []
+    return [_served(varied(config, role, label), role, False, label) for label in other_models(config, role)]
+
+
+def other_models(config: Config, role: str) -> list[str]:
+    """The labels of an evaluation's further curators or executors that name another model and no server."""
+    return [
+        label
+        for label, keys in further_rows(config, role).items()
+        if keys.get("model") not in (None, config.section(role).model) and "base_url" not in keys
+    ]
 
 
 def further_rows(config: Config, role: str) -> dict[str, dict]:

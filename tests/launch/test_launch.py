@@ -10,6 +10,7 @@ import pytest
 
 from skillos.cli import main
 from skillos.errors import InputError
+from skillos.evaluate.plan import varied
 from skillos.launch import gpu_memory, models, servers
 from skillos.runs import RunFolder
 from skillos.train import verl_backend
@@ -356,6 +357,30 @@ def test_llama_cpp_serves_a_frozen_role_on_no_gpu(node):
     assert server["LLAMA_API_KEY"] == trainer[config.content_judge.api_key_env]
     assert server["CUDA_VISIBLE_DEVICES"] == "" and "--nproc-per-node=3" in trainer["args"]
     assert_nothing_is_left(node)
+
+
+@pytest.mark.parametrize("prompt_tokens", [500, 3000, 9000, 30_000])
+def test_each_request_that_llama_cpp_runs_at_once_has_a_whole_context(machine, prompt_tokens):
+    Path("builder.gguf").touch()
+    builder = ["builder.model=org/builder", f"builder.max_prompt_tokens={prompt_tokens}"]
+    config = compose(["recipe=compare", *builder, "launch.servers.builder.gguf=builder.gguf"])
+    [served] = servers.wanted(config, training=False)
+    call = {"args": served.command(config, "127.0.0.1", 8000)}
+    each = int(value(call, "--ctx-size")) / int(value(call, "--parallel"))
+    assert each == prompt_tokens + config.builder.max_tokens
+
+
+@pytest.mark.parametrize("rows", ["eval.curators=[org/mine]", "eval.curators.mine.model=org/mine"])
+def test_a_further_curator_runs_in_process_beside_one_from_a_gguf_file(node, monkeypatch, rows):
+    monkeypatch.setattr("skillos.launch.models.snapshot_download", Mock())
+    monkeypatch.setattr("skillos.launch.shape.model_file", lambda model, name: None)
+    node.install("llama-server")
+    Path("writer.gguf").touch()
+    assert launch("ranking", "launch.servers.curator.gguf=writer.gguf", rows, command="eval") == 0
+    (_, config), [server] = trained(node), node.calls("llama-server")
+    assert config.curator.base_url == [f"http://127.0.0.1:{value(server, '--port')}/v1"]
+    mine = varied(config, "curator", "mine").curator
+    assert (mine.model, mine.base_url) == ("org/mine", None)
 
 
 def test_weights_are_not_fetched_for_a_role_that_a_gguf_file_serves(machine):
