@@ -15,16 +15,16 @@ eval:  # one stream, since a method that learns in it calls the writer after eve
   seeds: 1
   tasks: null
   build_episodes: 300
-  build_tokens: 30000
+  build_tokens: 50000
 builder:
   model: HuggingFaceTB/SmolLM3-3B
   thinking: false
-  max_tokens: 256
+  max_tokens: 512
 curator:  # it writes for `skillos`, `assay` and `improve`, with the default prompt like every other method
   model: HuggingFaceTB/SmolLM3-3B
   prompt: curator
   thinking: false
-  max_tokens: 256
+  max_tokens: 512
   max_prompt_tokens: 3072
 method:  # rounds are small, and many, so that the budget ends the building
   skillx: {rounds: 8, train_tasks: 8, rollouts: 1, val_tasks: 12, explore: false}

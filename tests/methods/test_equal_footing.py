@@ -193,8 +193,9 @@ async def test_the_feedback_outlasts_a_cut_and_never_reaches_the_judge():
 @pytest.mark.slow
 def test_the_ranking_recipe_holds_every_method_to_one_budget(tmp_path, monkeypatch):
     monkeypatch.setattr(Models, "embedder", Words())
-    scripted = [f"{role}.custom._target_={__name__}.Writer" for role in ("executor", "builder")]
-    unset = ["executor.model=null", "builder.model=null"]
+    roles = ("executor", "builder", "curator")
+    scripted = [f"{role}.custom._target_={__name__}.Writer" for role in roles]
+    unset = [f"{role}.model=null" for role in roles]
     run = api.evaluate(
         "ranking", [*scripted, *unset, "eval.seeds=1", "eval.build_episodes=100", f"run.dir={tmp_path}"]
     )
