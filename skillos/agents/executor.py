@@ -11,6 +11,7 @@ from skillos.agents.talk import Talk, as_written, read_reply
 from skillos.config.roles import ExecutorRole
 from skillos.core import plugins, seeds
 from skillos.envs import Env, Observation, Task
+from skillos.envs.tools import reply_action
 from skillos.errors import InputError
 from skillos.llm import Message, Model, Reply, Request, Target
 from skillos.llm.prompt import Prompt, cut_middle, for_env
@@ -138,7 +139,7 @@ class ToolExecutor(ModelExecutor):
                 reply = await self.model.generate(self._offering(request, now))
                 if reply.stop == "overflow":
                     return overflowed(task, context, start, turns)
-                first, (said, actions) = len(turns), read_reply(reply, now.tools)
+                first, (said, actions) = len(turns), self._read(reply, now)
                 for action in actions:
                     if action is not None and not now.done:
                         now = await game.step(action)
@@ -163,6 +164,12 @@ class ToolExecutor(ModelExecutor):
             talk.add([turn])
         request = self._offering(Request(talk.messages), now)
         return Target(request.messages, "", as_written(action), tools=request.tools)
+
+    def _read(self, reply: Reply, now: Observation) -> tuple[str, list[str | None]]:
+        said, actions = read_reply(reply, now.tools)
+        if self.settings.verbatim and not any(actions):
+            return "", [reply_action(reply.answer)]
+        return said, actions
 
     def _offering(self, request: Request, now: Observation) -> Request:
         if self.settings.native_tools and now.tools:

@@ -116,6 +116,21 @@ async def test_a_bad_call_runs_nothing_and_the_model_hears_of_it(reply, heard):
     assert heard in model.prompts[1] and episode.outcome.success and len(episode.turns) == 3
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply("The answer is", "length"),
+        Reply("<tool_call>{broken</tool_call>"),
+        Reply(format_call("a()", {})),
+    ],
+)
+async def test_a_verbatim_executor_says_an_unreadable_reply_to_the_user(reply):
+    model = Scripted([reply, format_call("add", {"to": 5}), "6"])
+    episode = await play(Counter(), models({"executor": {"verbatim": True}}, executor=model))
+    assert [turn.action for turn in episode.turns] == [f"reply: {reply.text}", 'add({"to": 5})', "reply: 6"]
+    assert episode.outcome.success
+
+
 async def test_without_native_tools_the_prompt_holds_them_in_plain_turns():
     model = Scripted([format_call("add", {"to": 1}) * 2, "x", "6"])
     await play(Counter(), models({"executor": {"native_tools": False}}, executor=model))
