@@ -160,7 +160,7 @@ def real(path, overrides, folder):
     """Both writers are shown the form of a rule: ours by its prompt, and GEPA's by its first page."""
     SkillRepo(as_skills(FIRST_PAGE)).save(page := folder / "first-page")
     ours = ["curator.prompt=routing/curator", "curator.constrained=true", "curator.max_prompt_tokens=1024"]
-    ours += ["method.improve.proposals=2", "eval.build_tokens=150000"]
+    ours += ["method.improve.proposals=2", "eval.build_tokens=150000", "builder.max_tokens=384"]
     settings = ["recipe=ranking", f"env.path={path}", *ours, f"method.gepa.library={page}"]
     config = load(Config, [*settings, *overrides])
     budgets = [config.eval.build_episodes * thirds // 3 for thirds in (1, 2, 3)]
